@@ -1,0 +1,63 @@
+"""Tokens and cost, and the ledger that they are summed from."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError, computed_field
+
+
+class Usage(BaseModel):
+    input_tokens: int = 0
+    """Leaves out cached tokens."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = 0.0
+    """None where a price is unknown."""
+    estimated: bool = False
+    """A server reported no usage, so some of these tokens are estimates."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+    @staticmethod
+    def sum(parts: Iterable["Usage"]) -> "Usage":
+        parts = list(parts)
+        costs = [part.cost_usd for part in parts if part.cost_usd is not None]
+        return Usage(
+            input_tokens=sum(part.input_tokens for part in parts),
+            output_tokens=sum(part.output_tokens for part in parts),
+            cache_read_tokens=sum(part.cache_read_tokens for part in parts),
+            cache_write_tokens=sum(part.cache_write_tokens for part in parts),
+            cost_usd=round(sum(costs), 10) if len(costs) == len(parts) else None,
+            estimated=any(part.estimated for part in parts),
+        )
+
+
+class Call(BaseModel):
+    """One line of a calls.jsonl: a request to the gateway. It is written at once, so a crash loses no cost."""
+
+    role: str
+    """agent, test, reviewer or judges."""
+    model: str
+    path: str
+    status: int
+    usage: Usage = Usage()
+    refused: str | None = None
+
+    def append_to(self, ledger: Path) -> None:
+        ledger.parent.mkdir(parents=True, exist_ok=True)
+        with ledger.open("a", encoding="utf-8") as file:
+            file.write(self.model_dump_json() + "\n")
+
+
+def read_calls(ledger: Path) -> list[Call]:
+    calls = []
+    for line in ledger.read_bytes().splitlines() if ledger.exists() else []:
+        try:
+            calls.append(Call.model_validate_json(line))
+        except ValidationError:  # a line that a full disk cut short
+            continue
+    return calls
