@@ -1,0 +1,205 @@
+"""What a backend must provide, and the command handling that all of them share."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Literal, TypeVar
+
+import anyio
+
+from benchreview.errors import BenchError, LimitHit
+from benchreview.files import DATA
+from benchreview.sandbox import tar
+from benchreview.sandbox.output import FLOOD_BYTES, KEEP_BYTES, Capped, Output
+from benchreview.sandbox.tar import Member
+
+T = TypeVar("T")
+
+ROOT = "0:0"
+STDOUT, STDERR = 1, 2
+MAX_PROCESSES = 1024
+_MAX_ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB in one argument
+
+
+def shell_source(name: str) -> str:
+    return (DATA / "sandboxes/shell" / name).read_text()
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    user: str = ""
+    workdir: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    entrypoint: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A folder that nothing in the sandbox can change, not even root."""
+
+    path: str
+    members: Callable[[], Iterable[Member]]
+    key: str | None = None
+    """Names content that never changes, so that a backend may keep one copy for all sandboxes."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    image: Image
+    role: str
+    cpus: float = 1
+    memory_mb: int = 2048
+    open_network: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    mounts: tuple[Mount, ...] = ()
+    setup: str = ""
+    """POSIX shell that root runs before the sandbox counts as open."""
+
+
+class Process(ABC):
+    """A running command."""
+
+    @abstractmethod
+    async def send(self, data: bytes) -> None:
+        """Write to its standard input. Does nothing once the command has ended."""
+
+    @abstractmethod
+    async def close_stdin(self) -> None: ...
+
+    @abstractmethod
+    async def receive(self) -> tuple[int, bytes] | None:
+        """The next piece of STDOUT or STDERR; None at the end."""
+
+    @abstractmethod
+    async def wait(self) -> int:
+        """The exit code, once `receive` has given None. Raises if the sandbox itself has gone."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Drop the connection."""
+
+    exit_code: int | None = None
+    """Set by `wait`."""
+
+
+class Sandbox(ABC):
+    """One container. A fault of the backend raises `Fault`, and is never passed off as an exit code."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    @abstractmethod
+    async def _start(self, argv: list[str], user: str, env: Mapping[str, str], stdin: bool) -> Process:
+        """Start `argv` as the leader of a new process group."""
+
+    @abstractmethod
+    async def _put(self, archive: Iterable[bytes]) -> None:
+        """Unpack a tar stream at /, keeping owners and modes."""
+
+    @abstractmethod
+    async def _get(self, path: str, consume: Callable[[IO[bytes]], T]) -> T | None:
+        """Call `consume`, in a thread, on a tar stream whose first member is `path`'s last part."""
+
+    async def upload(self, members: Iterable[Member]) -> None:
+        await self._put(tar.pack(members))
+
+    async def download(self, path: str, consume: Callable[[Iterator[Member]], T]) -> T | None:
+        """Stream `path` and all below it through `consume`, in a thread. None if there is no such path."""
+        return await self._get(path, lambda stream: consume(tar.unpack(stream, path)))
+
+    @asynccontextmanager
+    async def spawn(
+        self,
+        command: str,
+        *,
+        user: str | None = None,
+        cwd: str = "/",
+        env: Mapping[str, str] | None = None,
+        stdin: bool = False,
+        alone: Literal["before", "after"] | None = None,
+    ) -> AsyncIterator[Process]:
+        """Run a shell command. If it has not been waited for when the block ends, it is killed with its children.
+
+        With `alone`, every other process that its user may kill is killed just before it, or the moment it ends.
+        """
+        tag = secrets.token_hex(8)
+        user = user or self.spec.image.user or ROOT
+        if len(command.encode()) > _MAX_ARGUMENT_BYTES:
+            await self.upload([Member.of(f"/.bench/commands/{tag}", command)])
+            command = f". /.bench/commands/{tag}"
+        argv = ["/bin/sh", "-c", shell_source("command.sh"), "sh", cwd, command, alone or ""]
+        with anyio.CancelScope(shield=True):
+            process = await self._start(argv, user, {**(env or {}), "BENCH_COMMAND": tag}, stdin)
+        try:
+            yield process
+        except BaseException:
+            with suppress(BenchError):
+                await self._end(process, tag, user)
+            raise
+        await self._end(process, tag, user)
+
+    async def _end(self, process: Process, tag: str, user: str) -> None:
+        process.close()
+        if process.exit_code is not None:
+            return
+        with anyio.move_on_after(20, shield=True):
+            killer = await self._start(["/bin/sh", "-c", shell_source("kill.sh"), "sh", tag], user, {}, False)
+            try:
+                while await killer.receive():
+                    pass
+                if await killer.wait() == 0:
+                    return
+            finally:
+                killer.close()
+        raise LimitHit(
+            "processes", f"a command could not be ended: the sandbox has no shell or {MAX_PROCESSES} processes"
+        )
+
+    async def exec(
+        self,
+        command: str,
+        *,
+        user: str | None = None,
+        cwd: str = "/",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = 600,
+        keep: int = KEEP_BYTES,
+        merge: bool = True,
+        into: Capped | None = None,
+        alone: Literal["before", "after"] | None = None,
+    ) -> Output:
+        """Run a shell command to its end. With `merge`, standard error is part of `stdout`, in order.
+
+        `into` collects `stdout` for a caller that may be cancelled.
+        """
+        streams = {STDOUT: into or Capped(keep), STDERR: Capped(keep)}
+        flooded = False
+        command = f"exec 2>&1; {command}" if merge else command
+        async with self.spawn(command, user=user, cwd=cwd, env=env, alone=alone) as process:
+            with anyio.move_on_after(timeout) as clock:
+                while not flooded and (piece := await process.receive()):
+                    streams[piece[0]].add(piece[1])
+                    flooded = streams[piece[0]].total > FLOOD_BYTES
+                if not flooded:
+                    await process.wait()
+        return Output(
+            process.exit_code, streams[STDOUT].text(), streams[STDERR].text(), clock.cancelled_caught, flooded
+        )
+
+
+class Backend(ABC):
+    @abstractmethod
+    async def build(self, context: Path, timeout: float = 600) -> Image:
+        """The image of the Dockerfile in `context`, built once for each content digest."""
+
+    @abstractmethod
+    async def pull(self, name: str, timeout: float = 600) -> Image:
+        """A named image, fetched only if it is not there."""
+
+    @abstractmethod
+    def open(self, spec: Spec) -> AbstractAsyncContextManager[Sandbox]:
+        """A running sandbox, which ends with the block or with the controller."""

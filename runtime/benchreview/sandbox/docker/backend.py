@@ -1,0 +1,127 @@
+"""Opening and removing sealed containers."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+from docker.types import Mount as DockerMount
+
+from benchreview.concurrency import Once, blocking
+from benchreview.errors import Fault
+from benchreview.sandbox.base import MAX_PROCESSES, ROOT, Backend, Image, Sandbox, Spec, shell_source
+from benchreview.sandbox.docker import images, volumes
+from benchreview.sandbox.docker.container import Container
+from benchreview.sandbox.docker.engine import LOST, Engine
+from benchreview.sandbox.docker.stream import Stream
+
+CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]
+"""What root needs to manage files, users and its own services."""
+
+HOSTNAME = "sandbox"
+
+
+@asynccontextmanager
+async def connect_docker() -> AsyncIterator[Backend]:
+    engine = await blocking(Engine)
+    failure = None
+    try:
+        async with anyio.create_task_group() as chores:
+            chores.start_soon(blocking, lambda: engine.sweep(own=False))
+            try:
+                yield DockerBackend(engine, chores)
+            except Exception as error:  # let the chores finish, and keep the error out of an exception group
+                failure = error
+    finally:
+        with anyio.move_on_after(15, shield=True):
+            await blocking(engine.sweep, own=True)
+        engine.api.close()
+    if failure:
+        raise failure
+
+
+class DockerBackend(Backend):
+    def __init__(self, engine: Engine, chores: TaskGroup) -> None:
+        self.engine = engine
+        self._chores = chores
+        self._images: Once[Image] = Once()
+
+    async def build(self, context: Path, timeout: float = 600) -> Image:
+        return await self._images.get(context, lambda: images.build(self.engine, context, timeout))
+
+    async def pull(self, name: str, timeout: float = 600) -> Image:
+        return await self._images.get(name, lambda: images.pull(self.engine, name, timeout))
+
+    @asynccontextmanager
+    async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
+        engine = self.engine
+        own_volumes: list[str] = []
+        container = ""
+        lifeline: Stream | None = None
+        try:
+            mounts = []
+            for mount in spec.mounts:
+                own_volumes.append(volume := await engine.call(volumes.create, engine))
+                await engine.call(volumes.fill, engine, volume, spec.image, mount.members())
+                mounts.append(DockerMount(mount.path, volume, read_only=True, no_copy=True))
+            with anyio.CancelScope(shield=True):
+                container = await engine.call(self._create, spec, mounts)
+                attach = {"stdin": 1, "stdout": 1, "stream": 1}
+                lifeline = attached = Stream(await engine.call(engine.api.attach_socket, container, attach))
+            await engine.call(engine.api.start, container)
+            await blocking(_await_ready, attached, spec)
+            yield Container(spec, engine, container)
+        finally:
+            if lifeline:
+                lifeline.close()
+            self._chores.start_soon(blocking, self._remove, container, own_volumes)
+
+    def _create(self, spec: Spec, mounts: list[DockerMount]) -> str:
+        api = self.engine.api
+        config = api.create_container_config(
+            spec.image.id,
+            command=["-c", shell_source("init.sh"), "sh", spec.setup, HOSTNAME],
+            entrypoint=["/bin/sh"],
+            user=ROOT,
+            working_dir="/",
+            hostname=None if spec.open_network else HOSTNAME,
+            environment=dict(spec.env),
+            labels={**self.engine.labels, "benchreview.role": spec.role},
+            healthcheck={"test": ["NONE"]},
+            stdin_open=True,  # with StdinOnce, which the SDK sets: the input closes when the controller dies
+            network_disabled=not spec.open_network,  # the engine then skips its network set-up, half of a start
+            host_config=api.create_host_config(
+                network_mode=self.engine.open_network if spec.open_network else "none",
+                auto_remove=True,
+                mounts=mounts,
+                cap_drop=["ALL"],
+                cap_add=CAPABILITIES,
+                security_opt=["no-new-privileges"],
+                mem_limit=f"{spec.memory_mb}m",
+                memswap_limit=f"{spec.memory_mb}m",
+                nano_cpus=int(min(spec.cpus, self.engine.cpus) * 1e9),
+                pids_limit=MAX_PROCESSES,
+                log_config={"type": "none"},
+            ),
+        )
+        # Not create_container, which adds the proxy settings of ~/.docker/config.json, passwords included.
+        return str(api.create_container_from_config(config)["Id"])
+
+    def _remove(self, container: str, own_volumes: list[str]) -> None:
+        with suppress(*LOST):
+            if container:
+                self.engine.remove(container)
+                self.engine.api.wait(container, timeout=60, condition="removed")
+        for volume in own_volumes:
+            with suppress(*LOST):
+                self.engine.api.remove_volume(volume)
+
+
+def _await_ready(lifeline: Stream, spec: Spec) -> None:
+    said = b""
+    while not said.endswith(b"sandbox is ready\n"):
+        if not (frame := lifeline.read()):
+            detail = said[-1000:].decode(errors="replace").strip() or "no output"
+            raise Fault("sandbox_start", f"the {spec.role}'s container did not start: {detail}")
+        said += frame[1]

@@ -1,0 +1,107 @@
+"""Commands and files in one running container."""
+
+import socket
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import IO, TypeVar
+
+import anyio
+from docker.errors import APIError, NotFound
+
+from benchreview.concurrency import blocking
+from benchreview.errors import Fault, LimitHit
+from benchreview.sandbox.base import Process, Sandbox, Spec
+from benchreview.sandbox.docker.engine import Engine
+from benchreview.sandbox.docker.stream import Stream
+
+T = TypeVar("T")
+
+
+class Container(Sandbox):
+    def __init__(self, spec: Spec, engine: Engine, container_id: str) -> None:
+        super().__init__(spec)
+        self.engine = engine
+        self.id = container_id
+
+    async def call(self, function: Callable[[], T]) -> T:
+        """As `Engine.call`, but if the container has gone, say that instead."""
+        try:
+            return await self.engine.call(function)
+        except Fault:
+            await self.engine.call(self.require_running)
+            raise
+
+    def require_running(self) -> None:
+        """Raises `LimitHit` if the container's own processes ended it, and `Fault` if something outside did."""
+        api = self.engine.api
+        try:
+            if api.inspect_container(self.id)["State"]["Running"]:
+                return
+        except NotFound:
+            pass
+        log = api.events(since=1, until=int(time.time()) + 1, filters={"container": self.id}, decode=True)
+        events = {event.get("Action") for event in log}
+        if "kill" in events or "die" not in events:
+            raise Fault("sandbox_lost", f"the {self.spec.role}'s container was stopped from outside")
+        if "oom" in events:
+            raise LimitHit("memory", f"the {self.spec.role}'s container ran out of memory ({self.spec.memory_mb} MB)")
+        raise LimitHit("sandbox_ended", f"the {self.spec.role}'s container was ended by its own processes")
+
+    async def _start(self, argv: list[str], user: str, env: Mapping[str, str], stdin: bool) -> Process:
+        def start() -> Exec:
+            api = self.engine.api
+            exec_id = api.exec_create(self.id, argv, stdin=stdin, user=user, environment=dict(env))["Id"]
+            return Exec(self, exec_id, Stream(api.exec_start(exec_id, socket=True)))
+
+        return await self.call(start)
+
+    async def _put(self, archive: Iterable[bytes]) -> None:
+        await self.call(lambda: self.engine.api.put_archive(self.id, "/", archive))
+
+    async def _get(self, path: str, consume: Callable[[IO[bytes]], T]) -> T | None:
+        def get() -> T | None:
+            api = self.engine.api
+            url = api._url("/containers/{0}/archive", self.id)
+            # The SDK's get_archive cannot be closed early, which a snapshot over its limit needs.
+            with api.get(url, params={"path": path}, stream=True, headers={"Accept-Encoding": "identity"}) as response:
+                try:
+                    api._raise_for_status(response)
+                except APIError as error:
+                    # Docker answers 500, with no code of its own, where a parent is a file or a loop of links.
+                    unreachable = any(text in str(error) for text in ("not a directory", "too many links"))
+                    if not isinstance(error, NotFound) and not unreachable:
+                        raise
+                    self.require_running()
+                    return None
+                return consume(response.raw)
+
+        return await self.call(get)
+
+
+class Exec(Process):
+    def __init__(self, container: Container, exec_id: str, stream: Stream) -> None:
+        self._container = container
+        self._id = exec_id
+        self._stream = stream
+
+    async def send(self, data: bytes) -> None:
+        await blocking(self._stream.write, data)
+
+    async def close_stdin(self) -> None:
+        self._stream.shutdown(socket.SHUT_WR)
+
+    async def receive(self) -> tuple[int, bytes] | None:
+        return await blocking(self._stream.read)
+
+    async def wait(self) -> int:
+        container, pause = self._container, 0.002
+        while (state := await container.call(lambda: container.engine.api.exec_inspect(self._id)))["Running"]:
+            await anyio.sleep(pause := min(pause * 2, 0.5))
+        if state["ExitCode"] in (None, 126, 128, 137):  # also what a command gets when its container dies
+            await anyio.sleep(0.3)
+            await container.engine.call(container.require_running)
+        self.exit_code = 126 if state["ExitCode"] is None else int(state["ExitCode"])
+        return self.exit_code
+
+    def close(self) -> None:
+        self._stream.close()

@@ -1,0 +1,88 @@
+"""The connection to a Docker engine, and the removal of what our controllers left on it."""
+
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException
+
+from benchreview.concurrency import blocking
+from benchreview.errors import Fault, Refusal
+from benchreview.files import digest
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+OWNER = "benchreview.owner"
+"""The label on all that lasts only as long as one controller: `<machine>:<pid>:<connection>`."""
+
+LOST = (requests.RequestException, urllib3.exceptions.HTTPError, DockerException, ConnectionError)
+
+
+def _machine() -> str:
+    """Names the space in which our process ids have their meaning."""
+    namespace = Path("/proc/self/ns/pid")
+    return digest(socket.gethostname(), namespace.stat().st_ino if namespace.exists() else 0)[:16]
+
+
+def _is_dead(owner: str) -> bool:
+    machine, _, rest = owner.partition(":")
+    if machine != _machine():
+        return False
+    try:
+        os.kill(int(rest.partition(":")[0]), 0)
+    except ProcessLookupError:
+        return True
+    except (PermissionError, ValueError):
+        pass
+    return False
+
+
+class Engine:
+    def __init__(self) -> None:
+        try:
+            self.api: Any = docker.from_env(timeout=300, max_pool_size=64).api
+            self.cpus: int = self.api.info()["NCPU"]
+            bridged = any(network["Name"] == "bridge" for network in self.api.networks(names=["bridge"]))
+        except LOST as error:
+            raise Refusal(
+                "no_engine",
+                f"no Docker engine answers at {os.environ.get('DOCKER_HOST', 'the default socket')}. Start one, or set "
+                f"DOCKER_HOST. In a checkout, `make setup` says what to install. ({error})",
+            ) from None
+        self.open_network = "bridge" if bridged else "host"
+        self.labels = {OWNER: f"{_machine()}:{os.getpid()}:{secrets.token_hex(4)}"}
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Use the SDK from a thread, with its failures named."""
+        try:
+            return await blocking(function, *args, **kwargs)
+        except APIError as error:
+            raise Fault("engine_error", f"the Docker engine refused: {error.explanation or error}") from error
+        except LOST as error:
+            raise Fault("engine_lost", f"the Docker engine stopped answering: {error}") from error
+
+    def remove(self, container: str) -> None:
+        with suppress(*LOST):  # it is gone or going; otherwise the next sweep takes it
+            self.api.remove_container(container, v=True, force=True)
+
+    def sweep(self, *, own: bool) -> None:
+        """Remove the containers and volumes of this connection, or else those of controllers that have died."""
+        label = f"{OWNER}={self.labels[OWNER]}" if own else OWNER
+        with suppress(*LOST):
+            for container in self.api.containers(all=True, filters={"label": label}):
+                if own or _is_dead(container["Labels"][OWNER]):
+                    self.remove(container["Id"])
+                    with suppress(*LOST):  # the engine may have been removing it by itself
+                        self.api.wait(container["Id"], timeout=10, condition="removed")
+            for volume in self.api.volumes(filters={"label": label})["Volumes"] or []:
+                if own or _is_dead(volume["Labels"][OWNER]):
+                    with suppress(APIError):
+                        self.api.remove_volume(volume["Name"])

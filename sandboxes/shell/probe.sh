@@ -1,0 +1,10 @@
+# Prints what the controller needs to know of an untouched image, one fact a line.
+echo "workspace $(pwd -P)"
+echo "path $PATH"
+find / -xdev -maxdepth 9 -type d \( -name site-packages -o -name dist-packages \) -prune -print 2>/dev/null |
+    while IFS= read -r folder; do echo "site $folder"; done
+IFS=:
+for folder in $PATH; do
+    for command in "$folder"/*; do [ -f "$command" ] && echo "command ${command##*/}"; done
+done
+exit 0

@@ -1,0 +1,72 @@
+import secrets
+
+import pytest
+
+from benchreview.errors import Fault
+from benchreview.options import Options
+from benchreview.sandbox import Member, Mount, Spec, connect
+from support.sandbox_contract import SandboxContract
+from support.tasks import PLAIN, write_files
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+async def backend():
+    async with connect(Options()) as backend:
+        yield backend
+
+
+@pytest.fixture
+async def image(backend):
+    return await backend.pull("debian:bookworm-slim")
+
+
+class TestDocker(SandboxContract):
+    pass
+
+
+async def test_the_engine_shows_limits_and_no_host_mount_and_nothing_is_left(engine):
+    async with connect(Options()) as backend:
+        mount = Mount("/evidence", lambda: [Member.of("a", "b")])
+        spec = Spec(await backend.pull("debian:bookworm-slim"), "test", cpus=0.5, memory_mb=64, mounts=(mount,))
+        async with backend.open(spec) as sandbox:
+            seen = engine.api.inspect_container(sandbox.id)
+    host = seen["HostConfig"]
+    assert (host["NetworkMode"], host["NanoCpus"], host["Memory"], host["Binds"]) == ("none", 5e8, 64 * 2**20, None)
+    assert [(mount["Type"], mount["RW"]) for mount in seen["Mounts"]] == [("volume", False)]
+    assert not engine.api.containers(all=True, filters={"id": sandbox.id})
+    assert seen["Mounts"][0]["Name"] not in [volume.name for volume in engine.volumes.list()]
+
+
+async def test_a_container_killed_from_outside_is_a_fault_not_an_exit_code(backend, image, engine):
+    async with backend.open(Spec(image, "agent")) as sandbox, sandbox.spawn("echo up; sleep 500") as process:
+        await process.receive()
+        engine.api.kill(sandbox.id)
+        while await process.receive():
+            pass
+        with pytest.raises(Fault, match="stopped from outside"):
+            await process.wait()
+        with pytest.raises(Fault, match="stopped from outside"):
+            await sandbox.download("/tmp", list)
+        process.exit_code = 137
+
+
+async def test_an_image_is_built_once_for_each_content(tmp_path, engine):
+    dockerfile = f"{PLAIN}COPY note /\nLABEL run={secrets.token_hex(4)}\n"
+    contexts = [write_files(tmp_path / name, {"Dockerfile": dockerfile, "note": name[0]}) for name in ("a1", "a2", "b")]
+    built = []
+    for context in contexts:
+        async with connect(Options()) as backend:
+            image = engine.images.get((await backend.build(context)).id)
+            built.append((image.id, image.attrs["Metadata"]["LastTagTime"]))
+    assert built[0] == built[1]
+    assert built[0][0] != built[2][0]
+    for image_id in {image_id for image_id, _ in built}:
+        engine.images.remove(image_id)
+
+
+async def test_a_failed_build_names_the_file_and_shows_the_output(backend, tmp_path):
+    write_files(tmp_path, {"Dockerfile": f"{PLAIN}RUN echo the-$((1+1))nd-step; false\n"})
+    with pytest.raises(Fault, match=r"(?s)Dockerfile: the build failed.*the-2nd-step"):
+        await backend.build(tmp_path)

@@ -1,0 +1,64 @@
+"""Running `bench` as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+REPO = Path(__file__).parents[2]
+
+
+@dataclass
+class Done:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+
+class Bench:
+    def __init__(self, cwd):
+        self.cwd = cwd
+        self.env = {}
+
+    def start(self, *args, env=None):
+        full_env = {**os.environ, "PYTHONPATH": str(REPO / "runtime"), **self.env, **(env or {})}
+        command = [sys.executable, "-m", "benchreview", *map(str, args)]
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.cwd, env=full_env, text=True, **pipes)
+
+    def __call__(self, *args, code=0, env=None, timeout=600):
+        """Checks the exit status, unless `code` is None, and that no traceback was shown."""
+        process = self.start(*args, env=env)
+        try:
+            stdout, stderr = process.communicate(timeout=timeout)
+        finally:
+            process.kill()
+        assert code in (None, process.returncode), f"exit {process.returncode}\n{stdout[-6000:]}\n{stderr[-6000:]}"
+        assert "Traceback (most recent call last)" not in stderr, stderr
+        return Done(process.returncode, stdout, stderr)
+
+    def trials(self, *args, **options):
+        """`bench run`. Each trial's record, with its folder under "dir"."""
+        summary = self("run", *args, "--json", **options).json
+        job = self.cwd / "jobs" / summary["job"]
+        return [trial | {"dir": job / trial["trial_name"]} for trial in summary["trials"]]
+
+    def trial(self, *args, **options):
+        (trial,) = self.trials(*args, **options)
+        return trial
+
+    def script(self, text, name="agent.sh"):
+        """Write a script, and give its name as an agent."""
+        (self.cwd / name).write_text(text)
+        return f"script:{name}"
+
+
+def report_of(trial):
+    (path,) = trial["dir"].glob("reviews/*/review_report.json")
+    return json.loads(path.read_text())

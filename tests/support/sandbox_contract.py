@@ -1,0 +1,165 @@
+"""What every sandbox backend must do. Subclass `SandboxContract`, and give it `backend` and `image` fixtures."""
+
+import hashlib
+import os
+from dataclasses import replace
+
+import anyio
+import pytest
+
+from benchreview.errors import Fault
+from benchreview.sandbox import ROOT, Member, Mount, Spec
+from benchreview.sandbox.base import MAX_PROCESSES, STDOUT
+
+NOBODY = "65534:65534"
+COUNT_SLEEPERS = "cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^sleep$'"
+
+
+def collect(members):
+    return {member.path: (replace(member, chunks=tuple), member.read()) for member in members}
+
+
+@pytest.mark.anyio
+class SandboxContract:
+    @pytest.fixture
+    async def sandbox(self, backend, image):
+        async with backend.open(Spec(image, "contract", memory_mb=128, env={"FROM_SPEC": "a b"})) as sandbox:
+            yield sandbox
+
+    async def test_commands(self, sandbox):
+        output = await sandbox.exec("echo out; echo err >&2; exit 3", merge=False)
+        assert (output.exit_code, output.stdout, output.stderr) == (3, "out\n", "err\n")
+        assert (await sandbox.exec("echo 1; echo 2 >&2; echo 3")).stdout == "1\n2\n3\n"
+        output = await sandbox.exec(
+            'echo "$(id -u):$(id -g) $PWD $X $FROM_SPEC"', user=NOBODY, cwd="/tmp", env={"X": "$y'"}
+        )
+        assert output.stdout == "65534:65534 /tmp $y' a b\n"
+        assert (await sandbox.exec("id -u", user="daemon")).stdout == "1\n"
+        assert (await sandbox.exec(f"printf {'x' * 300_000} | wc -c")).stdout == "300000\n"
+        assert (await sandbox.exec("cat; printf '\\377'")).stdout == "\ufffd"
+
+    async def test_is_sealed(self, sandbox):
+        assert (await sandbox.exec("tail -n +3 /proc/net/dev | cut -d: -f1")).stdout.split() == ["lo"]
+        assert "localhost" in (await sandbox.exec("getent hosts localhost")).stdout
+        status = dict(
+            line.split(":\t")
+            for line in (await sandbox.exec("grep -E 'CapEff|NoNewPrivs' /proc/self/status")).stdout.splitlines()
+        )
+        net_admin, net_raw, sys_ptrace, sys_admin, mknod = 12, 13, 19, 21, 27
+        assert not any(
+            int(status["CapEff"], 16) >> bit & 1 for bit in (net_admin, net_raw, sys_ptrace, sys_admin, mknod)
+        )
+        assert status["NoNewPrivs"] == "1"
+
+    async def test_holds_nothing_of_the_controllers_environment(self, backend, image, monkeypatch):
+        monkeypatch.setenv("SOME_API_KEY", "only-on-the-controller")
+        async with backend.open(Spec(image, "contract")) as sandbox:
+            seen = (await sandbox.exec("env; cat /proc/[0-9]*/environ")).stdout
+        assert "PATH=" in seen
+        assert "only-on-the-controller" not in seen
+
+    async def test_a_timeout_ends_the_command_and_its_children_only(self, sandbox):
+        await sandbox.exec("sleep 500 >/dev/null 2>&1 &")
+        command = "trap '' TERM; echo begun; sleep 500 & setsid sleep 500 & env -i sleep 500 & sleep 500"
+        output = await sandbox.exec(command, timeout=2)
+        assert (output.timed_out, output.exit_code, output.stdout) == (True, None, "begun\n")
+        assert (await sandbox.exec(f"sleep 0.2; {COUNT_SLEEPERS}")).stdout == "1\n"
+        assert (await sandbox.exec(f"read -t 0.2 <> <(:); {COUNT_SLEEPERS}", alone="before")).stdout == "0\n"
+
+    async def test_cancelling_ends_the_command(self, sandbox):
+        with anyio.move_on_after(1):
+            await sandbox.exec("sleep 500", user=NOBODY)
+        assert (await sandbox.exec(f"sleep 0.2; {COUNT_SLEEPERS}")).stdout == "0\n"
+
+    async def test_output_is_capped_and_the_cut_marked(self, sandbox):
+        output = await sandbox.exec("echo first; head -c 3000000 /dev/zero | tr '\\0' x; echo last", keep=1000)
+        assert output.stdout.startswith("first\n")
+        assert output.stdout.endswith("last\n")
+        assert "2,999,011 bytes left out" in output.stdout
+        assert len(output.stdout) < 1100
+
+    async def test_endless_output_is_ended(self, sandbox, monkeypatch):
+        monkeypatch.setattr("benchreview.sandbox.base.FLOOD_BYTES", 2**22)
+        assert (await sandbox.exec("yes")).flooded
+
+    async def test_memory_is_limited(self, sandbox):
+        assert (
+            await sandbox.exec("head -c 400M /dev/zero | tail -n 1 | wc -c; exit ${PIPESTATUS[1]}")
+        ).exit_code == 137
+
+    async def test_processes_are_limited(self, sandbox):
+        limit = await sandbox.exec("cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null; ulimit -u")
+        assert str(MAX_PROCESSES) in limit.stdout.split()
+
+    async def test_survives_kill_all(self, sandbox):
+        await sandbox.exec("kill -9 -1; kill -INT 1; kill -TERM 1; kill -9 1", user=ROOT)
+        assert (await sandbox.exec("echo alive")).stdout == "alive\n"
+
+    async def test_spawn_streams_both_ways(self, sandbox):
+        payload = os.urandom(1_500_000)
+        received = b""
+        async with sandbox.spawn("cat", stdin=True) as process, anyio.create_task_group() as group:
+            await process.send(b"ping")
+            assert await process.receive() == (STDOUT, b"ping")
+
+            async def feed():
+                await process.send(payload)
+                await process.close_stdin()
+
+            group.start_soon(feed)
+            while piece := await process.receive():
+                received += piece[1]
+            assert await process.wait() == 0
+        assert hashlib.sha256(received).digest() == hashlib.sha256(payload).digest()
+
+    async def test_files_keep_content_owners_modes_and_links(self, sandbox):
+        odd = "/data/caf\udce9 \n-" + "n" * 150
+        secret = replace(Member.of("/data/secret", b"\0\xff", 0o400), uid=1234, gid=5, mtime=1_000_000)
+        await sandbox.upload(
+            [
+                Member("/data", "dir", 0o750, uid=7),
+                secret,
+                Member("/data/twin", "hardlink", 0o400, 1234, 5, 1_000_000, target="/data/secret"),
+                Member("/data/out", "link", 0o777, target="/etc/passwd"),
+                Member.of(odd, "odd"),
+            ]
+        )
+        await sandbox.exec("mkfifo /data/pipe")
+        found = await sandbox.download("/data", collect)
+        assert set(found) == {"/data", "/data/secret", "/data/twin", "/data/out", "/data/pipe", odd}
+        assert (found["/data"][0].mode, found["/data"][0].uid) == (0o750, 7)
+        stored, linked = sorted((found["/data/secret"], found["/data/twin"]), key=lambda item: item[0].kind)
+        assert (stored[0].mode, stored[0].uid, stored[0].gid, stored[0].mtime, stored[1]) == (
+            0o400,
+            1234,
+            5,
+            1_000_000,
+            b"\0\xff",
+        )
+        assert (linked[0].kind, linked[0].target) == ("hardlink", stored[0].path)
+        assert (found["/data/out"][0].kind, found["/data/out"][0].target) == ("link", "/etc/passwd")
+        assert (found["/data/pipe"][0].kind, found[odd][1]) == ("pipe", b"odd")
+        assert (await sandbox.download("/data/out", collect))["/data/out"][0].kind == "link"
+        assert await sandbox.download("/data/none", collect) is None
+        assert await sandbox.download("/data/secret/below", collect) is None
+
+    async def test_a_mount_is_read_only_even_for_root(self, backend, image):
+        mount = Mount("/evidence", lambda: [Member.of("a/b.txt", "proof")])
+        async with backend.open(Spec(image, "contract", mounts=(mount,))) as sandbox:
+            assert (await sandbox.exec("cat /evidence/a/b.txt", user=NOBODY)).stdout == "proof"
+            output = await sandbox.exec(
+                "echo x >/evidence/a/b.txt; touch /evidence/new; rm /evidence/a/b.txt", user=ROOT
+            )
+        assert output.stdout.count("Read-only file system") == 3
+
+    async def test_setup_runs_first_and_its_failure_is_a_fault(self, backend, image):
+        async with backend.open(Spec(image, "contract", setup="id -u >/made")) as sandbox:
+            assert (await sandbox.exec("cat /made")).stdout == "0\n"
+        with pytest.raises(Fault, match="broken set-up"):
+            async with backend.open(Spec(image, "contract", setup="echo broken set-up; false; true")):
+                pytest.fail("the sandbox opened")
+
+    async def test_sandboxes_share_no_files(self, backend, image, sandbox):
+        await sandbox.exec("touch /tmp/mine")
+        async with backend.open(Spec(image, "contract")) as other:
+            assert (await other.exec("test -e /tmp/mine")).exit_code == 1
