@@ -1,0 +1,26 @@
+"""Whatever works in a sandbox. A reviewer is an agent with another prompt, another sandbox and a `Submission`."""
+
+from importlib import import_module
+
+from benchreview.agents.base import Agent, Assignment, Submission, perform
+from benchreview.errors import Refusal
+from benchreview.options import AgentSpec
+
+__all__ = ["Agent", "Assignment", "Submission", "make_agent", "perform"]
+
+_KINDS = {
+    "oracle": "scripts:Oracle",
+    "nop": "scripts:Nop",
+    "script": "scripts:Script",
+    "steps": "scripts:Steps",
+    "builtin": "builtin:Builtin",
+}
+
+
+def make_agent(spec: AgentSpec) -> Agent:
+    if spec.kind not in _KINDS or (spec.kind == "steps" and not spec.steps):
+        names = ", ".join("script:PATH" if kind == "script" else kind for kind in _KINDS if kind != "steps")
+        raise Refusal("bad_agent", f"{spec.name}: no such agent. Choose from {names}.")
+    module, name = _KINDS[spec.kind].split(":")
+    agent: Agent = getattr(import_module(f"{__name__}.{module}"), name)(spec)
+    return agent

@@ -1,0 +1,93 @@
+"""What an agent is given, and the timekeeping around its one `run`."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import anyio
+
+from benchreview import __version__
+from benchreview.gateway import Door
+from benchreview.options import AgentSpec, Options
+from benchreview.results import AgentRun
+from benchreview.sandbox import Backend, Mount, Output, Sandbox
+from benchreview.task import Task
+from benchreview.trajectory import AgentInfo, Trajectory
+
+
+class Submission(Protocol):
+    """Where a reviewer hands in its verdict."""
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """The verdict's JSON Schema."""
+
+    async def offer(self, verdict: object, outputs: Sequence[str], *, last: bool = False) -> str | None:
+        """None if accepted, else what to tell the reviewer. Raises `Fault` once no repair turn is left.
+
+        `verdict` is None where the reviewer stopped without one. `outputs` are those of the commands that it ran.
+        """
+
+
+@dataclass
+class Assignment:
+    sandbox: Sandbox
+    task: Task
+    instructions: str
+    """Ours, for a model."""
+    prompt: str
+    cwd: str
+    user: str
+    timeout_sec: float
+    env: Mapping[str, str] = field(default_factory=dict)
+    door: Door | None = None
+    submission: Submission | None = None
+    trajectory: Trajectory = field(init=False)
+
+    async def exec(self, command: str, **options: Any) -> Output:
+        return await self.sandbox.exec(command, user=self.user, cwd=self.cwd, env=self.env, **options)
+
+
+class Agent(ABC):
+    uses_model: ClassVar[bool] = False
+    can_review: ClassVar[bool] = False
+    version = __version__
+
+    def __init__(self, spec: AgentSpec) -> None:
+        self.spec = spec
+
+    def preflight(self, options: Options, *, sealed: bool) -> None:  # noqa: B027
+        """Raise `Refusal` if this agent cannot run. Called before any container starts."""
+
+    async def mounts(self, backend: Backend) -> Sequence[Mount]:
+        """What its sandbox needs besides the task's image."""
+        return ()
+
+    async def set_up(self, work: Assignment) -> None:  # noqa: B027
+        """Whatever must happen before the clock starts."""
+
+    @abstractmethod
+    async def run(self, work: Assignment) -> int | None:
+        """Do the work, adding to `work.trajectory` on the way, since a timeout cancels it. Gives any exit code."""
+
+
+async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
+    """Run an agent within its time, and save its trajectory however it ends."""
+    info = AgentInfo(name=agent.spec.name, version=agent.version, model_name=agent.spec.model)
+    work.trajectory = Trajectory(agent=info)
+    work.trajectory.add("user", work.prompt)
+    await agent.set_up(work)
+    started, exit_code = time.monotonic(), None
+    try:
+        with anyio.move_on_after(work.timeout_sec) as clock:
+            exit_code = await agent.run(work)
+        if clock.cancelled_caught:
+            if work.door and (fault := work.door.blame(work.timeout_sec)):
+                raise fault
+            work.trajectory.add("system", f"Stopped at the time limit of {work.timeout_sec:g} s.")
+    finally:
+        work.trajectory.save(trajectory)
+    return AgentRun(timed_out=clock.cancelled_caught, exit_code=exit_code, seconds=round(time.monotonic() - started, 3))

@@ -1,0 +1,134 @@
+"""The built-in agent and reviewer: a tool-using loop in the controller, whose commands run in the sandbox."""
+
+import base64
+import json
+import shlex
+import threading
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from benchreview.agents.base import Agent, Assignment
+from benchreview.concurrency import blocking
+from benchreview.errors import Fault, Refusal
+from benchreview.gateway import route
+from benchreview.options import Options
+
+if TYPE_CHECKING:
+    from benchreview.agents.conversation import Conversation, Picture
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+AGENT_TURNS, REVIEWER_TURNS = 1000, 60
+COMMAND_TIMEOUT_SEC = 600
+OUTPUT_BYTES = 16_000
+MAX_IMAGE_BYTES = 3_750_000  # 5 MB as base64, the most that Anthropic takes
+
+_IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"RIFF": "image/webp"}
+
+
+def _takes(name: str) -> dict[str, Any]:
+    return {"type": "object", "properties": {name: {"type": "string"}}, "required": [name]}
+
+
+TOOLS = {
+    "bash": (
+        f"Run a command in a new shell. Output past {OUTPUT_BYTES} bytes is cut in the middle.",
+        _takes("command"),
+    ),
+    "view_image": ("Look at a PNG, JPEG, GIF or WebP file.", _takes("path")),
+}
+SUBMIT = "submit_review"
+
+
+def _load(api: str) -> None:
+    import_module("benchreview.agents.conversation").load_client(api)
+
+
+class Builtin(Agent):
+    uses_model = can_review = True
+
+    def preflight(self, options: Options, *, sealed: bool) -> None:
+        if self.spec.effort not in (None, *EFFORTS):
+            raise Refusal("bad_effort", f"{self.spec.effort}: the reasoning effort is one of {', '.join(EFFORTS)}")
+        api = route(self.spec.model or "", sealed=sealed, allow=options.allow_models).api
+        threading.Thread(target=_load, args=[api], daemon=True).start()  # takes seconds; containers start meanwhile
+
+    async def set_up(self, work: Assignment) -> None:
+        assert work.door
+        await blocking(_load, work.door.route.api)
+
+    async def run(self, work: Assignment) -> None:
+        from benchreview.agents.conversation import Conversation
+
+        assert work.door
+        submit = (
+            {SUBMIT: ("Hand in your verdict. This ends the review.", work.submission.schema)} if work.submission else {}
+        )
+        conversation = Conversation(work.door, work.instructions, TOOLS | submit, self.spec.effort)
+        conversation.say(work.prompt)
+        outputs: list[str] = []
+        turns = REVIEWER_TURNS if work.submission else AGENT_TURNS
+        for turns_left in reversed(range(turns)):
+            if await _turn(work, conversation, outputs):
+                return
+            if work.submission and turns_left == 4:
+                _tell(work, conversation, f"Few turns are left. Call {SUBMIT} now.")
+        if work.submission:
+            raise Fault("no_verdict", f"the reviewer gave no verdict in {turns} turns")
+        work.trajectory.add("system", f"Stopped at the limit of {turns} turns.")
+
+
+def _tell(work: Assignment, conversation: "Conversation", text: str) -> None:
+    conversation.say(text)
+    work.trajectory.add("user", text)
+
+
+async def _turn(work: Assignment, conversation: "Conversation", outputs: list[str]) -> bool:
+    """One reply from the model and the tools that it calls. True when the work is finished."""
+    reply = await conversation.ask()
+    step = work.trajectory.add("agent", reply.text, reply.calls, reply.reasoning)
+    step.metrics = reply.metrics
+    if not reply.calls:
+        if work.submission:
+            _tell(work, conversation, f"{await work.submission.offer(None, outputs)} Call {SUBMIT}.")
+        elif reply.cut_short:
+            _tell(work, conversation, "Your reply reached the length limit. Go on.")
+        return not work.submission and not reply.cut_short
+    for call in reply.calls:
+        name, arguments, picture = call.function_name, call.arguments, None
+        if name == SUBMIT and work.submission:
+            if not (result := await work.submission.offer(arguments, outputs)):
+                work.trajectory.observe(step, call.tool_call_id, "Accepted.")
+                return True
+        elif name == "bash" and _is_text(command := arguments.get("command")):
+            timeout = min(COMMAND_TIMEOUT_SEC, work.timeout_sec / 2) if work.submission else COMMAND_TIMEOUT_SEC
+            output = await work.exec(str(command), timeout=timeout, keep=OUTPUT_BYTES)
+            outputs.append(result := output.render() or "[no output]")
+        elif name == "view_image" and _is_text(path := arguments.get("path")):
+            result, picture = await _view(work, str(path))
+        elif name in TOOLS:
+            result = f"{name} takes {json.dumps(TOOLS[name][1]['properties'])}, with no NUL character."
+        else:
+            result = f"There is no tool named {name!r}."
+        work.trajectory.observe(step, call.tool_call_id, result)
+        conversation.answer(call, result, picture)
+    return False
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and "\0" not in value
+
+
+async def _view(work: Assignment, path: str) -> tuple[str, "Picture | None"]:
+    """Read as the sandbox's user, so that the tool shows nothing that a command could not."""
+    command = f"f={shlex.quote(path)}; "
+    if work.submission:  # a reviewer may name a file as it would cite it
+        command += '[ -e "$f" ] || f="/evidence/$f"; '
+    command += f'head -c {MAX_IMAGE_BYTES + 1} <"$f" | base64'
+    output = await work.exec(command, timeout=30, keep=2 * MAX_IMAGE_BYTES, merge=False)
+    if output.exit_code != 0 or output.stderr:
+        return f"{path} cannot be read: {output.stderr[-300:]}", None
+    data = base64.b64decode(output.stdout)
+    media_type = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
+    if not media_type or len(data) > MAX_IMAGE_BYTES:
+        return f"{path} is not a PNG, JPEG, GIF or WebP image of at most {MAX_IMAGE_BYTES:,} bytes.", None
+    return f"The image {path} follows.", (data, media_type)

@@ -1,0 +1,156 @@
+"""A conversation with a model, through pydantic-ai and the gateway. Slow to import."""
+
+import json
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, cast
+
+import httpx2
+from pydantic_ai import messages as parts
+from pydantic_ai.direct import model_request
+from pydantic_ai.exceptions import AgentRunError, ModelHTTPError
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from benchreview.errors import Fault
+from benchreview.files import valid_text
+from benchreview.gateway import Door
+from benchreview.trajectory import ToolCall
+
+Picture = tuple[bytes, str]
+"""An image's bytes and media type."""
+
+DROPPED = "[This output was dropped to make room. Run the command again if you need it.]"
+_ADDRESS = "http://gateway"
+_importing = threading.Lock()
+
+
+def load_client(api: str) -> None:
+    with _importing:
+        import_module(f"pydantic_ai.models.{'anthropic' if api == 'anthropic' else 'openai'}")
+
+
+@dataclass
+class Reply:
+    text: str
+    reasoning: str | None
+    calls: list[ToolCall]
+    cut_short: bool
+    metrics: dict[str, Any]
+
+
+class _ThroughDoor(httpx2.AsyncBaseTransport):
+    def __init__(self, door: Door) -> None:
+        self._door = door
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        async with self._door.request(
+            request.method, request.url.path, request.headers, await request.aread()
+        ) as reply:
+            body = b"".join([chunk async for chunk in reply.body])
+        return httpx2.Response(reply.status, headers={"content-type": reply.content_type}, content=body)
+
+
+def _model(door: Door) -> tuple[Model, dict[str, Any]]:
+    """The SDKs get no key and do not retry: the gateway does both."""
+    client = httpx2.AsyncClient(transport=_ThroughDoor(door), trust_env=False, timeout=3600)
+    if door.route.api == "anthropic":
+        from anthropic import AsyncAnthropic
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        anthropic = AsyncAnthropic(api_key="none", base_url=_ADDRESS, http_client=client, max_retries=0)
+        caching = {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
+        model = AnthropicModel(door.route.name, provider=AnthropicProvider(anthropic_client=anthropic))
+        return model, {"max_tokens": 20_000, **caching}
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    openai = AsyncOpenAI(api_key="none", base_url=f"{_ADDRESS}/v1", http_client=client, max_retries=0)
+    return OpenAIChatModel(door.route.name, provider=OpenAIProvider(openai_client=openai)), {}
+
+
+class Conversation:
+    def __init__(
+        self, door: Door, instructions: str, tools: Mapping[str, tuple[str, dict[str, Any]]], effort: str | None
+    ) -> None:
+        self._door = door
+        self._model, self._settings = _model(door)
+        if effort and door.route.api == "chat":  # sent as it is: pydantic-ai drops `thinking` for unknown models
+            self._settings["openai_reasoning_effort"] = effort
+        elif effort:
+            self._settings["thinking"] = False if effort == "none" else effort
+        self._tools = ModelRequestParameters(
+            function_tools=[
+                ToolDefinition(name=name, description=text, parameters_json_schema=schema, strict=False)
+                for name, (text, schema) in tools.items()
+            ]
+        )
+        self._history: list[parts.ModelMessage] = []
+        self._next: list[parts.ModelRequestPart] = [parts.SystemPromptPart(instructions)]
+        self._results: list[parts.ToolReturnPart] = []
+
+    def say(self, text: str) -> None:
+        self._next.append(parts.UserPromptPart(valid_text(text)))
+
+    def answer(self, call: ToolCall, text: str, picture: Picture | None = None) -> None:
+        content = [text, parts.BinaryContent(picture[0], media_type=picture[1])] if picture else text
+        self._results.append(result := parts.ToolReturnPart(call.function_name, content, call.tool_call_id))
+        self._next.append(result)
+
+    async def ask(self) -> Reply:
+        self._history.append(parts.ModelRequest(self._next))
+        self._next = []
+        response = await self._request()
+        self._history.append(response)
+        calls = [
+            ToolCall(
+                tool_call_id=valid_text(call.tool_call_id),
+                function_name=valid_text(call.tool_name),
+                arguments=_arguments(call.args),
+            )
+            for call in response.tool_calls
+        ]
+        metrics = {
+            "prompt_tokens": response.usage.input_tokens,
+            "completion_tokens": response.usage.output_tokens,
+            "cached_tokens": response.usage.cache_read_tokens,
+        }
+        return Reply(response.text or "", response.thinking, calls, response.finish_reason == "length", metrics)
+
+    async def _request(self) -> parts.ModelResponse:
+        while True:
+            try:
+                return await model_request(
+                    self._model,
+                    self._history,
+                    model_settings=cast(ModelSettings, self._settings),
+                    model_request_parameters=self._tools,
+                )
+            except AgentRunError as error:
+                # Providers have no common code for a full context, so after any refusal, try with less.
+                fault = self._door.fault
+                too_long = isinstance(error, ModelHTTPError) and error.status_code in (400, 413)
+                if not (too_long and fault and fault.code == "provider_refused" and self._make_room()):
+                    raise fault or Fault("provider_error", f"{self._door.route.id}: {str(error)[:500]}") from None
+
+    def _make_room(self) -> bool:
+        """Drop the older half of the long tool results. False if there are none."""
+        long = [result for result in self._results if not isinstance(result.content, str) or len(result.content) > 500]
+        for result in long[: (len(long) + 1) // 2]:
+            result.content = DROPPED
+        return bool(long)
+
+
+def _arguments(given: str | dict[str, Any] | None) -> dict[str, Any]:
+    """A call's arguments as valid text, even where the model wrote broken JSON."""
+    try:
+        value = json.loads(given or "{}") if isinstance(given, str) else given or {}
+        value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+    except (ValueError, RecursionError):
+        value = None
+    return value if isinstance(value, dict) else {"invalid_json": valid_text(str(given))}

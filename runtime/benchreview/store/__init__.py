@@ -1,0 +1,5 @@
+"""Jobs on disk."""
+
+from benchreview.store.layout import JobDir, ReviewDir, TrialDir
+
+__all__ = ["JobDir", "ReviewDir", "TrialDir"]
