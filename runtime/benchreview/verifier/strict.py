@@ -1,0 +1,174 @@
+"""The `strict` level: nothing that the agent left may stand in for the test's modules, settings, tools or data."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from benchreview.environment import Environment, ImageFacts
+from benchreview.errors import Fault
+from benchreview.files import DATA, valid_text
+from benchreview.results import SetAside
+from benchreview.sandbox import ROOT, Member, Sandbox
+from benchreview.sandbox.base import shell_source
+from benchreview.snapshot import Entry, Snapshot, within
+from benchreview.verifier.runner_settings import MAX_BYTES, SHARED_FILES, with_image_settings
+
+GUARD = "/.bench/guard"
+MAX_REPORTED = 200
+
+_RUNNER_SETTINGS = re.compile(
+    r"""(?x) .*/(
+        conftest\.(py|pyc|.*\.so) | conftest/__init__\.py | \.?pytest\.(ini|toml) | \.coveragerc | uv\.toml | pip\.conf
+        | \.python-version | \.npmrc | \.rspec | \.mocharc\.\w+
+        | (jest|vitest)\.config\.\w+ | phpunit\.xml(\.dist)? | \.bashrc | \.bash_(profile|login) | \.profile | \.curlrc
+    )"""
+)
+_START_UP = re.compile(r".*/(site|user)customize(\.[^/]*|/__init__\.[^/]*)?")
+_LIBRARIES = re.compile(r".*/(site-packages|dist-packages|node_modules)/.*")
+
+
+@dataclass
+class Screened:
+    """A snapshot as a strict test sees it."""
+
+    environment: Environment
+    snapshot: Snapshot
+    reasons: dict[str, str] = field(default_factory=dict)
+    """Paths for which the test gets the image's version, or nothing where the image has none."""
+    rewritten: dict[str, bytes] = field(default_factory=dict)
+    links: list[str] = field(default_factory=list)
+    """The agent's links that only the container can judge."""
+
+    def members(self) -> Iterator[Member]:
+        snapshot = self.snapshot
+        folders = set(map(posixpath.dirname, snapshot.roots))
+
+        def entries() -> Iterator[Entry]:
+            deleted = (entry for entry in snapshot.originals.values() if entry.status == "deleted")
+            for entry in (*snapshot.entries.values(), *(entry for entry in deleted if entry.path in self.reasons)):
+                replaced = entry.path in self.reasons and entry.path not in self.rewritten
+                chosen = snapshot.originals.get(entry.path) if replaced else entry
+                if chosen and posixpath.dirname(entry.path) in folders:
+                    if chosen.kind == "dir":
+                        folders.add(chosen.path)
+                    yield chosen
+
+        for member in snapshot.members(entries(), unlinked=self.reasons):
+            content = self.rewritten.get(member.path)
+            yield member if content is None else Member.of(member.path, content, member.mode)
+
+    def guard(self) -> Iterator[Member]:
+        """The import hook and its list. PYTHONPATH loads it, and so does a .pth file, in case the test resets that."""
+        made = (entry for entry in self.snapshot.entries.values() if entry.status in ("added", "changed"))
+        listing = "\0".join(f"{entry.status[0]}{entry.path}" for entry in made).encode(errors="surrogateescape")
+        yield Member.of(f"{GUARD}/work", listing)
+        yield Member.of(f"{GUARD}/sitecustomize.py", (DATA / "sandboxes/guard/sitecustomize.py").read_bytes())
+        yield Member.of(f"{GUARD}/_bench_guard.py", (DATA / "sandboxes/guard/_bench_guard.py").read_bytes())
+        for folder in self.environment.facts.site_dirs:
+            kept = self.snapshot.entries.get(folder)
+            if not within(folder, self.snapshot.roots) or (kept and kept.kind == "dir"):
+                load = (
+                    f"import sys; sys.path.append({GUARD!r}); sys.version_info[0] < 3 or __import__('_bench_guard')\n"
+                )
+                yield Member.of(f"{folder}/0-bench-guard.pth", load)
+
+    async def sweep_links(self, sandbox: Sandbox) -> None:
+        # Through a file, since a link's name need not be text.
+        script = f"set -- {shlex.join([*self.snapshot.roots, '--', *self.links])}\n{shell_source('links.sh')}"
+        await sandbox.upload([Member.of(f"{GUARD}/links.sh", script.encode(errors="surrogateescape"))])
+        swept = await sandbox.exec(f"/bin/sh {GUARD}/links.sh", user=ROOT, merge=False, keep=2**23)
+        if swept.exit_code != 0:
+            raise Fault("test_setup", f"the workspace's links could not be checked: {swept.render()[-300:]}")
+        for number in swept.stdout.split():
+            self.reasons[self.links[int(number)]] = "a link that could lead the test to its own data"
+
+    def report(self) -> list[SetAside]:
+        listed = [SetAside(path=valid_text(path), reason=reason) for path, reason in self.reasons.items()]
+        listed.sort(key=lambda item: item.path.endswith(".pyc"))
+        if len(listed) > MAX_REPORTED:
+            listed[MAX_REPORTED:] = [SetAside(path="...", reason=f"and {len(listed) - MAX_REPORTED:,} more")]
+        return listed
+
+
+def python_path(env: Mapping[str, str]) -> str:
+    return ":".join(filter(None, [GUARD, env.get("PYTHONPATH")]))
+
+
+def screen(environment: Environment, snapshot: Snapshot, *, tools_only: bool = False) -> Screened:
+    """With `tools_only`, as for a reviewer's copy, only what would alter the image's tools is set aside."""
+    screened = Screened(environment, snapshot)
+    tool_dirs = {posixpath.normpath(posixpath.join(snapshot.workspace, folder)) for folder in environment.facts.path}
+    for entry in snapshot.changes():
+        if reason := _alters_tools(environment.facts, entry, tool_dirs):
+            screened.reasons[entry.path] = reason
+        if reason or tools_only:
+            continue
+        if posixpath.basename(entry.path) in SHARED_FILES and entry.status != "deleted":
+            _screen_shared_file(screened, entry)
+        elif _RUNNER_SETTINGS.fullmatch(entry.path):
+            screened.reasons[entry.path] = "settings of the test's runner"
+        elif entry.status != "deleted" and _is_plugin(snapshot, entry):
+            screened.reasons[entry.path] = "a plugin for the test's runner"
+        if entry.kind == "link" and entry.status != "deleted" and entry.path not in screened.reasons:
+            if _through_kernel(entry):
+                screened.reasons[entry.path] = "a link that could lead the test to its own data"
+            elif not _plainly_inside(snapshot, entry):
+                screened.links.append(entry.path)
+    return screened
+
+
+def _alters_tools(facts: ImageFacts, entry: Entry, tool_dirs: set[str]) -> str | None:
+    folder, name = posixpath.split(entry.path)
+    if folder.endswith("/__pycache__") or name == "__pycache__":
+        return "bytecode, which could differ from its source" if entry.status != "deleted" else None
+    if entry.status == "changed" and _LIBRARIES.fullmatch(entry.path):
+        return "a library of the image"
+    if name in facts.commands and (folder in tool_dirs or folder.endswith(("/node_modules/.bin", "/.local/bin"))):
+        return "a command of the image"
+    read_at_start = folder in facts.site_dirs or fnmatchcase(folder, "*/.local/lib/*/site-packages")
+    if _START_UP.fullmatch(entry.path) or (name.endswith(".pth") and read_at_start):
+        return "code that Python runs as it starts"
+    return None
+
+
+def _is_plugin(snapshot: Snapshot, entry: Entry) -> bool:
+    if entry.path.endswith("/entry_points.txt"):
+        return entry.kind != "file" or entry.size > MAX_BYTES or b"pytest" in snapshot.member(entry).read()
+    return entry.kind == "link" and entry.path.lower().endswith((".dist-info", ".egg-info"))
+
+
+def _screen_shared_file(screened: Screened, entry: Entry) -> None:
+    """A file such as pyproject.toml keeps the agent's own sections, and gets the image's for the runner."""
+    snapshot = screened.snapshot
+    original = snapshot.originals.get(entry.path)
+    if entry.kind != "file" or entry.size > MAX_BYTES:
+        screened.reasons[entry.path] = "settings of the test's runner"
+        return
+    now = snapshot.member(entry).read()
+    before = snapshot.member(original).read() if original and original.kind == "file" else b""
+    merged = with_image_settings(posixpath.basename(entry.path), now, before)
+    if merged != now:
+        screened.reasons[entry.path] = "settings of the test's runner" + (", in this file" if merged else "")
+        if merged is not None:
+            screened.rewritten[entry.path] = merged
+
+
+def _destination(link: Entry) -> str:
+    return posixpath.normpath(posixpath.join(posixpath.dirname(link.path), link.target or ""))
+
+
+def _through_kernel(link: Entry) -> bool:
+    """Where /proc/self or /dev/fd leads depends on who asks, so no check beforehand can tell."""
+    return bool(
+        re.search(r"(^|/)(proc/+(\./+)*(self|thread-self|\d+)|dev/+(\./+)*(fd|std\w+))(/|$)", link.target or "")
+    )
+
+
+def _plainly_inside(snapshot: Snapshot, link: Entry) -> bool:
+    """It leads to a kept file or folder, by way of no other link."""
+    target = snapshot.entries.get(_destination(link))
+    climbs_midway = ".." in re.sub(r"^(\.\./)*", "", link.target or "").split("/")
+    return bool(target and target.kind != "link" and target.path != "/logs" and not climbs_midway)
