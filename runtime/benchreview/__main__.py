@@ -1,0 +1,3 @@
+from benchreview.cli import main
+
+main()

@@ -1,0 +1,50 @@
+"""The `bench` command. Each command has a module, which imports what is slow only when it runs."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+
+import typer
+
+from benchreview import __version__
+from benchreview.errors import Refusal, explain
+
+COMMANDS = ("run",)
+"""Each is the function `command` of the module of that name."""
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"benchreview {__version__}")
+        raise typer.Exit
+
+
+def _top(
+    version: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
+) -> None:
+    """Grade AI agents' work with a test and a sealed, validated reviewer."""
+
+
+def main() -> None:
+    app = typer.Typer(
+        callback=_top,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for name in COMMANDS:
+        app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").command)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    try:
+        app()
+    except Exception as error:
+        if os.environ.get("BENCHREVIEW_DEBUG"):
+            raise
+        from benchreview.cli.terminal import plain
+
+        named = explain(error)
+        print(f"error: {plain(named.message)}", file=sys.stderr)
+        sys.exit(2 if isinstance(named, Refusal) else 1)

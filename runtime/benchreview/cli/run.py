@@ -1,0 +1,95 @@
+"""`bench run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from benchreview.cli import flags, model_flags, sandbox_flags, task_flags
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from benchreview.options import Options
+    from benchreview.store import JobDir
+
+
+@flags.with_flags(
+    flags.concurrency,
+    flags.reviewer,
+    flags.review_limits,
+    flags.judges,
+    task_flags.task_access,
+    model_flags.model_access,
+    sandbox_flags.backend,
+)
+def command(
+    fields: flags.Fields,
+    path: Annotated[Path, Argument(metavar="TASK_OR_FOLDER")],
+    agent: Annotated[
+        str, Option("-a", "--agent", metavar="AGENT", help="oracle, nop, script:PATH, builtin, claude or codex.")
+    ] = "oracle",
+    model: Annotated[
+        str | None, Option("-m", "--model", metavar="MODEL", help="The agent's, as provider/name.")
+    ] = None,
+    reasoning_effort: Annotated[str | None, Option(metavar="LEVEL", help="The agent's, such as low or high.")] = None,
+    trials: Annotated[int, Option(min=1, metavar="N", help="Trials of each task.")] = 1,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+    job: Annotated[str | None, Option(metavar="NAME", help="The job's name. [default: the time]")] = None,
+    no_review: Annotated[bool, Option("--no-review", help="Score by the test alone.")] = False,
+    fail_under: Annotated[
+        float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward is below this.")
+    ] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Run an agent on tasks, then test, review and score its work."""
+    from benchreview.job import create_job, plan_job
+    from benchreview.options import AgentSpec
+
+    fields |= {"reviewer": None} if no_review else {}
+    options = flags.make_options(fields, agent=AgentSpec.parse(agent, model, reasoning_effort), trials=trials)
+    plan = plan_job(path, options)
+    execute(plan.options, lambda: create_job(plan, jobs_dir, job), as_json=as_json, fail_under=fail_under)
+
+
+def execute(
+    options: "Options", get_job: "Callable[[], JobDir]", *, as_json: bool, fail_under: float | None = None
+) -> None:
+    """Run what a job lacks, print its summary and set the exit status. No job is made unless the backend answers."""
+    import anyio
+
+    from benchreview.cli.progress import Progress
+    from benchreview.cli.report import print_summary
+    from benchreview.cli.terminal import err, number, say
+    from benchreview.environment import start_runtime
+    from benchreview.job import run_job
+    from benchreview.results.summary import Summary, summarize
+
+    job: JobDir | None = None
+
+    async def main() -> Summary:
+        nonlocal job
+        async with start_runtime(options) as runtime:
+            job = get_job()
+            with Progress() as progress:
+                return summarize(job.path.name, await run_job(job, runtime, progress))
+
+    try:
+        summary = anyio.run(main)
+    except KeyboardInterrupt:
+        say(
+            "Interrupted." + (f" What finished is kept. Go on with: bench resume {job.path}" if job else ""),
+            console=err,
+        )
+        raise Exit(130) from None
+    assert job
+    if as_json:
+        print(summary.model_dump_json(indent=2))
+    else:
+        print_summary(summary, job)
+    missed = fail_under is not None and (summary.mean_reward or 0) < fail_under - 1e-9
+    if missed:
+        say(
+            f"The mean reward, {number(summary.mean_reward)}, is under --fail-under {fail_under:g}.", "red", console=err
+        )
+    raise Exit(1 if summary.unscored or missed else 0)

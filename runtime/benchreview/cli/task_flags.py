@@ -1,0 +1,30 @@
+"""Flags for what a task's agent and test may reach."""
+
+from typing import Annotated, Literal
+
+from typer import Option
+
+from benchreview.cli.flags import Fields
+
+
+def task_access(
+    test_isolation: Annotated[
+        Literal["strict", "fresh", "shared"] | None,
+        Option(help="Test at this level. [default: the strictest that the oracle passes]"),
+    ] = None,
+    open_network: Annotated[bool, Option("--open-network", help="Give the agent the network.")] = False,
+    test_open_network: Annotated[bool, Option("--test-open-network", help="Give the test the network.")] = False,
+    pass_env: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Let tasks read this variable as ${NAME}. Repeatable.")
+    ] = None,
+    artifact: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Also keep this path of the agent's sandbox. Repeatable.")
+    ] = None,
+) -> Fields:
+    return {
+        "test_isolation": test_isolation,
+        "open_network": open_network,
+        "test_open_network": test_open_network,
+        "pass_env": pass_env or (),
+        "artifacts": artifact or (),
+    }

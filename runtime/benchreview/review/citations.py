@@ -1,0 +1,111 @@
+"""Checking that what a verdict cites is really there."""
+
+import codecs
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+
+from benchreview.results import Citation
+from benchreview.review.evidence import MOUNT, Evidence
+from benchreview.sandbox import Member
+from benchreview.snapshot import within
+
+MAX_QUOTE = 10_000
+IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+
+_OVERLAP = 20 * MAX_QUOTE  # characters kept between two pieces of a large file
+_FOLDERS = ("workspace", "original", "outside", "outside-original", "trial", "task", "web")
+
+
+class FalseCitation(Exception):
+    """Why a citation does not hold."""
+
+
+def _squeeze(text: str) -> str:
+    return "".join(text.split())
+
+
+def _unescape(text: str) -> str:
+    """The same for a text, its JSON form, and the JSON form of that."""
+    if "\\" in text:
+        text = re.sub(
+            r"\\+(?:u([0-9a-fA-F]{4})|[nrtf])?", lambda escape: chr(int(escape[1], 16)) if escape[1] else "", text
+        )
+        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return _squeeze(text)
+
+
+def find_quote(quote: str, chunks: Iterable[bytes]) -> int | None:
+    """The line on which a quote starts, ignoring white space and JSON escaping."""
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    text, lines_before = "", 0
+    for chunk in chunks:
+        lines_before += text[:-_OVERLAP].count("\n")
+        text = text[-_OVERLAP:] + decoder.decode(chunk)
+        for normal in (_squeeze, _unescape):
+            if (wanted := normal(quote)) and (position := normal(text).find(wanted)) >= 0:
+                for number, line in enumerate(text.split("\n"), lines_before + 1):
+                    if (position := position - len(normal(line))) < 0:
+                        return number
+    return None
+
+
+def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str]) -> None:
+    """Raises `FalseCitation`, or notes in the citation where it was found."""
+    if max(len(citation.quote or ""), len(citation.output or ""), len(citation.path or "")) > MAX_QUOTE:
+        raise FalseCitation(f"a citation may have at most {MAX_QUOTE:,} characters")
+    if citation.output is not None:
+        if citation.path or citation.quote or citation.absent:
+            raise FalseCitation("a citation has either `output` or `path`, not both")
+        if not any(find_quote(citation.output, [output.encode()]) for output in outputs):
+            raise FalseCitation(f"no command that you ran printed {citation.output[:200]!r}")
+        return
+    if not citation.path:
+        raise FalseCitation("a citation needs `path` or `output`")
+    places = _places(citation.path, evidence)
+    citation.file, member = next(((p, found) for p in places if (found := evidence.find(p))), (places[-1], None))
+    if citation.absent:
+        left_out = evidence.snapshot.left_out if evidence.snapshot else []
+        if member or citation.quote or any(evidence.place(item.path) in places for item in left_out):
+            raise FalseCitation(
+                f"{citation.path} exists, so it is not absent" if not citation.quote else "an absent path has no quote"
+            )
+    elif not member:
+        raise FalseCitation(f'{citation.path} does not exist. To cite its absence, give "absent": true and no quote')
+    elif citation.quote or not _shows_itself(member, citation):
+        citation.line = _quoted_line(member, citation)
+
+
+def _places(path: str, evidence: Evidence) -> list[str]:
+    """What a path may mean under /evidence."""
+    path, snapshot = posixpath.normpath(path.strip()), evidence.snapshot
+    if path.startswith(MOUNT + "/"):
+        return [path.removeprefix(MOUNT + "/")]
+    if path.startswith("/") and snapshot and within(path, snapshot.roots):
+        return [evidence.place(path)]
+    if path.startswith(("/", "..")) or path == ".":
+        raise FalseCitation(f"{path} is not part of the evidence")
+    home = "workspace" if snapshot else "web"
+    return (
+        [f"{home}/{path}", path]
+        if path.partition("/")[0] in _FOLDERS and not evidence.find(path)
+        else [path, f"{home}/{path}"]
+    )
+
+
+def _shows_itself(member: Member, citation: Citation) -> bool:
+    """An image needs no quote, and an empty file has none to give."""
+    if member.kind != "file":
+        return False
+    return (citation.file or "").lower().endswith(IMAGES) or (member.size < 1000 and not member.read().strip())
+
+
+def _quoted_line(member: Member, citation: Citation) -> int:
+    if member.kind == "dir":
+        raise FalseCitation(f"{citation.path} is a folder: quote a file")
+    if not (citation.quote or "").strip():
+        raise FalseCitation(f"{citation.path} needs a quote; only an image is cited by its path alone")
+    content = [member.target.encode(errors="replace")] if member.kind == "link" else member.chunks()
+    if not (line := find_quote(citation.quote or "", content)):
+        raise FalseCitation(f"{citation.path} does not contain the quote {(citation.quote or '')[:200]!r}")
+    return line

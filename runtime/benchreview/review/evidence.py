@@ -1,0 +1,156 @@
+"""The content of /evidence. The controller checks citations against this, never against the container."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchreview import files
+from benchreview.results import TrialResult
+from benchreview.review.blind import blind, pages
+from benchreview.rubric import Rubric
+from benchreview.sandbox import Member, folder_members
+from benchreview.snapshot import Entry, Snapshot, within
+from benchreview.store import TrialDir
+from benchreview.task import Task
+from benchreview.trajectory import Trajectory
+
+MOUNT = "/evidence"
+MANIFEST = "workspace-manifest.json"
+
+
+@dataclass(frozen=True)
+class Subject:
+    """The work under review. A path that does not exist is evidence that is missing."""
+
+    trial_name: str
+    task: Task
+    snapshot: Path
+    trajectory: Path
+    verifier: Path
+    web: Path
+    verifier_reward: float | None
+    notes: tuple[str, ...] = ()
+    """For the reviewer: what is missing, or unlike the run."""
+
+    @staticmethod
+    def of(task: Task, folder: TrialDir, result: TrialResult) -> "Subject":
+        reward = result.test_run.reward if result.test_run else 0.0 if result.failure and task.test_dir else None
+        return Subject(result.trial_name, task, folder.snapshot, folder.trajectory, folder.verifier, folder.web, reward)
+
+
+@dataclass
+class Evidence:
+    subject: Subject
+    rubric: Rubric
+    snapshot: Snapshot | None = None
+    """None for a web task, which is judged from browser evidence alone."""
+    trajectory: Trajectory | None = None
+    own: dict[str, Member] = field(default_factory=dict)
+    """All that does not come from the snapshot, by its path under /evidence."""
+
+    @staticmethod
+    def gather(subject: Subject, rubric: Rubric) -> "Evidence":
+        evidence, task = Evidence(subject, rubric), subject.task
+        criteria = json.dumps({"criteria": rubric.for_reviewer()}, indent=1, ensure_ascii=False)
+        evidence.add([Member.of("criteria.json", criteria), Member.of("task/prompt.md", task.prompt + "\n")])
+        if subject.web.is_dir():
+            evidence.add(folder_members(subject.web, "web"))
+            if task.settings.web is not None:
+                return evidence
+        evidence.snapshot = Snapshot.load(subject.snapshot)
+        evidence.add([Member.of(MANIFEST, evidence._manifest(evidence.snapshot))])
+        if task.test_dir:
+            test = folder_members(task.test_dir, f"task/{task.test_dir.name}")
+            evidence.add(member for member in test if not re.search(r"/rubrics?\.\w+$", member.path))
+        if subject.verifier.is_dir():
+            evidence.add(folder_members(subject.verifier, "trial/verifier"))
+        if subject.trajectory.is_file():
+            evidence.trajectory = blind(files.read_model(Trajectory, subject.trajectory))
+            evidence.add([Member.of("trial/trajectory/trajectory.json", evidence.trajectory.as_json())])
+            numbered = enumerate(pages(evidence.trajectory), 1)
+            evidence.add(Member.of(f"trial/trajectory/page-{number:03}.txt", page) for number, page in numbered)
+        return evidence
+
+    def add(self, members: Iterable[Member]) -> None:
+        self.own |= {member.path: member for member in members}
+
+    def place(self, path: str, *, original: bool = False) -> str:
+        """Where a path of the agent's sandbox lies under /evidence."""
+        assert self.snapshot
+        if within(path, [self.snapshot.workspace]):
+            return ("original" if original else "workspace") + path.removeprefix(self.snapshot.workspace)
+        return ("outside-original" if original else "outside") + path
+
+    def members(self) -> Iterator[Member]:
+        """Everything, owned by root and readable by all."""
+        yield from self.own.values()
+        if not self.snapshot:
+            return
+        yield from (Member(name, "dir", 0o755) for name in ("workspace", "original"))
+        for original, entries in ((False, self.snapshot.entries), (True, self.snapshot.originals)):
+            for member in self.snapshot.members(entries.values()):
+                if member.kind == "dir" and member.path.count("/") <= 2 and within(member.path, ["/logs"]):
+                    continue  # ours, and there in every trial
+                member.path = self.place(member.path, original=original)
+                if member.kind == "hardlink":
+                    member.target = self.place(member.target, original=original)
+                member.uid = member.gid = 0
+                member.mode = 0o755 if member.kind == "dir" or member.mode & 0o111 else 0o644
+                yield member
+
+    def find(self, path: str) -> Member | None:
+        """What lies at a path under /evidence. A link is followed only to other evidence."""
+        if path in self.own or not self.snapshot:
+            return self.own.get(path) or self._implied_folder(path)
+        top, slash, rest = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda odd: chr(int(odd[1], 16)), path).partition("/")
+        if top not in ("workspace", "original", "outside", "outside-original"):
+            return self._implied_folder(path)
+        entries = self.snapshot.originals if top.endswith("original") else self.snapshot.entries
+        entry = _follow(entries, ("" if top.startswith("outside") else self.snapshot.workspace) + slash + rest)
+        return self.snapshot.member(entry) if entry else None
+
+    def _implied_folder(self, path: str) -> Member | None:
+        return Member(path, "dir") if any(name.startswith(path + "/") for name in self.own) else None
+
+    def _manifest(self, snapshot: Snapshot) -> str:
+        """One entry a line, so that grep serves."""
+
+        def row(path: str, **fields: object) -> str:
+            shown = {"path": posixpath.relpath(self.place(path), "workspace"), "original_path": path, **fields}
+            return json.dumps(
+                {key: files.valid_text(value) if isinstance(value, str) else value for key, value in shown.items()}
+            )
+
+        deleted = (entry for entry in snapshot.originals.values() if entry.status == "deleted")
+        entries = ",\n".join(
+            row(
+                e.path,
+                kind=e.kind,
+                size=e.size,
+                sha256=e.sha256,
+                status=e.status,
+                **({"target": e.target} if e.kind == "link" else {}),
+            )
+            for e in (*snapshot.entries.values(), *deleted)
+            if e.kind != "dir"
+        )
+        left_out = ",\n".join(row(item.path, reason=item.reason) for item in snapshot.left_out)
+        workspace = json.dumps(snapshot.workspace)
+        return f'{{"workspace": {workspace},\n"entries": [\n{entries}\n],\n"left_out": [\n{left_out}\n]}}\n'
+
+
+def _follow(entries: dict[str, Entry], path: str) -> Entry | None:
+    """The entry at a path, by way of links among the entries. A link that leads elsewhere stands for itself."""
+    first = entries.get(path)
+    for _ in range(40):
+        prefix = path
+        while prefix not in entries and prefix not in ("", "/", "//"):
+            prefix = posixpath.dirname(prefix)
+        entry = entries.get(prefix)
+        if not entry or entry.kind != "link":
+            return entry if entry and prefix == path else first
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(prefix), entry.target or "") + path[len(prefix) :])
+    return first

@@ -1,0 +1,127 @@
+"""The form of a verdict, its check, and the repair turns."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from benchreview.concurrency import blocking
+from benchreview.errors import Fault
+from benchreview.files import problems, valid_text
+from benchreview.results import Check, Citation, ReviewReport
+from benchreview.review.citations import FalseCitation, check_citation
+from benchreview.review.evidence import Evidence
+from benchreview.rubric import Criterion, Rubric, snap
+
+REPAIR_TURNS = 2
+
+
+class _Given(BaseModel):
+    model_config = ConfigDict(strict=True, str_max_length=100_000)
+
+
+class _Citation(_Given):
+    path: str | None = None
+    quote: str | None = None
+    absent: bool | None = None
+    output: str | None = None
+
+
+class _Check(_Given):
+    outcome: str | None = None
+    score: float | None = None
+    explanation: str | None = None
+    evidence: list[_Citation] | None = Field(None, max_length=50)
+
+
+class _Verdict(_Given):
+    summary: str
+    checks: dict[str, _Check]
+
+
+def verdict_schema(rubric: Rubric) -> dict[str, Any]:
+    def record(**properties: Any) -> dict[str, Any]:
+        return {"type": "object", "properties": properties, "required": list(properties)}
+
+    def check(criterion: Criterion) -> dict[str, Any]:
+        key, kind = ("score", "number") if criterion.scored else ("outcome", "string")
+        value = {"type": kind} if criterion.scored else {"type": kind, "enum": list(criterion.values)}
+        return record(explanation=text, evidence={"$ref": "#/$defs/evidence"}, **{key: value})
+
+    text = {"type": "string"}
+    citation = {
+        "type": "object",
+        "properties": {"path": text, "quote": text, "absent": {"type": "boolean"}, "output": text},
+    }
+    return {
+        **record(checks=record(**{criterion.name: check(criterion) for criterion in rubric.reviewed}), summary=text),
+        "$defs": {"evidence": {"type": "array", "items": citation}},
+    }
+
+
+class Desk:
+    """Takes a reviewer's verdicts, and writes the first sound one into the report."""
+
+    def __init__(self, evidence: Evidence, report: ReviewReport) -> None:
+        self._evidence = evidence
+        self._report = report
+        self.schema = verdict_schema(evidence.rubric)
+
+    async def offer(self, verdict: object, outputs: Sequence[str], *, last: bool = False) -> str | None:
+        report = self._report
+        faults = ["no verdict was handed in"] if verdict is None else await blocking(self._take, verdict, outputs)
+        if not faults:
+            return None
+        reason = valid_text("; ".join(faults[:20]))
+        if last or len(report.repairs) == REPAIR_TURNS:
+            raise Fault("no_verdict" if verdict is None else "invalid_verdict", reason)
+        report.repairs.append(reason)
+        return f"Not accepted: {reason}. Mend this and hand in the whole verdict."
+
+    def _take(self, verdict: object, outputs: Sequence[str]) -> list[str]:
+        try:
+            given = _Verdict.model_validate(verdict)
+        except ValidationError as error:
+            return problems(error)
+        criteria = {criterion.name: criterion for criterion in self._evidence.rubric.reviewed}
+        faults = [f"{name[:100]}: there is no such criterion" for name in given.checks if name not in criteria]
+        checks = {}
+        for name, criterion in criteria.items():
+            try:
+                checks[name] = check = _read_check(criterion, given.checks.get(name))
+            except ValueError as error:
+                faults.append(f"{name}: {error}")
+                continue
+            for citation in check.evidence:
+                try:
+                    check_citation(citation, self._evidence, outputs)
+                except FalseCitation as error:
+                    faults.append(f"{name}: {error}")
+        if not faults:
+            self._report.summary, self._report.checks = given.summary, checks
+        return faults
+
+
+def _read_check(criterion: Criterion, given: _Check | None) -> Check:
+    if given is None:
+        raise ValueError("this criterion is missing")
+    citations = [Citation(**citation.model_dump()) for citation in given.evidence or []]
+    check = Check(explanation=given.explanation or "", evidence=citations)
+    allowed = ", ".join(value if isinstance(value, str) else f"{value:g}" for value in criterion.values)
+    if criterion.scored:
+        steps, score = criterion.steps, given.score
+        if score is None or not math.isfinite(score) or not steps[0] <= score <= steps[-1]:
+            raise ValueError(f"`score` must be on the scale {allowed}, not {score}")
+        check.score = snap(score, steps)
+        check.raw_score = score if score != check.score else None
+    else:
+        check.outcome = (given.outcome or "").strip().lower()
+        if check.outcome not in criterion.values:
+            raise ValueError(f"`outcome` must be one of {allowed}, not {(given.outcome or '')[:50]!r}")
+    if criterion.blocker or check.value not in (criterion.values[-1], "not_applicable"):
+        if not check.explanation.strip():
+            raise ValueError("needs an explanation")
+        if not check.evidence:
+            raise ValueError("needs at least one citation under `evidence`")
+    return check

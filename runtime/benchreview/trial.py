@@ -1,0 +1,179 @@
+"""One trial, phase by phase. This is the one place where a failure becomes "unscored"."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import anyio
+
+from benchreview import files, scoring
+from benchreview.attempt import attempt
+from benchreview.concurrency import blocking
+from benchreview.control import find_level, oracle_passes
+from benchreview.environment import Environment, Runtime
+from benchreview.errors import Fault, LimitHit, explain
+from benchreview.options import AgentSpec, Options
+from benchreview.results import Cause, ReviewReport, TestRun, TrialResult
+from benchreview.results.records import now
+from benchreview.review import Subject, new_review_id, review, reviewer_info
+from benchreview.rubric import Rubric, load_rubric
+from benchreview.sandbox import Sandbox
+from benchreview.snapshot import Snapshot
+from benchreview.store import TrialDir
+from benchreview.task import Task
+from benchreview.verifier import test_in_place, test_snapshot
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Trial:
+    runtime: Runtime
+    task: Task
+    folder: TrialDir
+    options: Options
+    """The runtime's, but for who works and who reviews."""
+    validation: Literal["validated", "failed", "unchecked"] = "unchecked"
+    on_phase: Callable[[str], None] = lambda phase: None
+    result: TrialResult = field(init=False)
+    _phase: str = field(init=False, default="image")
+
+    async def run(self) -> TrialResult:
+        """Do each phase that the folder does not hold yet, and write result.json."""
+        self.result = self.folder.read() or self._new_result()
+        try:
+            async with self.runtime.work_slots:
+                self._enter("image")
+                environment = await self.runtime.environment(self.task)
+                try:
+                    await self._work(environment)
+                    await self._test(environment)
+                except LimitHit as limit:
+                    await self._fail_at(limit, environment)
+            self._score(await self._review(environment))
+        except Exception as error:
+            log.debug("%s is unscored", self.result.trial_name, exc_info=True)
+            self.result.set_unscored(Cause.of(self._phase, explain(error)))
+        return self._finish()
+
+    async def _work(self, environment: Environment) -> None:
+        result = self.result
+        needs_its_container = result.isolation.test == "shared" and not result.test_run
+        if result.failure or (result.agent_run and not needs_its_container):
+            return
+        self._enter("control")
+        result.isolation.test = level = await find_level(environment)
+        result.agent_run = None
+        self._enter("agent")
+        async with attempt(environment, self.options.agent, level, self.folder) as (sandbox, result.agent_run):
+            if level == "shared":
+                await self._test(environment, sandbox)
+
+    async def _test(self, environment: Environment, agent_sandbox: Sandbox | None = None) -> None:
+        result, out = self.result, self.folder.verifier
+        if result.failure or result.test_run or not result.isolation.test:
+            return
+        self._enter("test")
+        run: TestRun
+        if agent_sandbox:
+            run = await test_in_place(environment, agent_sandbox, out)
+        else:
+            snapshot = await blocking(Snapshot.load, self.folder.snapshot)
+            run = await test_snapshot(environment, snapshot, result.isolation.test, out)
+        result.test_run, result.isolation.set_aside = run, run.set_aside
+
+    async def _fail_at(self, limit: LimitHit, environment: Environment) -> None:
+        """A limit fails the trial, unless it was the test that hit it and no oracle shows that a test need not."""
+        level = self.result.isolation.test
+        if self._phase != "agent" and not (level and await oracle_passes(environment, level)):
+            raise Fault(limit.code, f"{limit.message}, and no passing oracle shows that the agent's work is the cause")
+        self.result.failure = Cause.of(self._phase, limit)
+
+    async def _review(self, environment: Environment) -> ReviewReport | None:
+        """The reviewer's report. The judges work beside it, each on its own."""
+        reviewer = self.options.reviewer if self.task.rubric else None
+        if not self.result.agent_run or not (reviewer or self.options.judges):
+            return None
+        self._enter("review")
+        rubric = self.task.rubric or load_rubric(files.DATA / "rubrics/default.json")
+        subject = Subject.of(self.task, self.folder, self.result)
+        earlier = {
+            (report.role, report.digests["reviewer"]): report for report in self.folder.reports() if not report.error
+        }
+        reports: list[ReviewReport] = []
+
+        async def ask(spec: AgentSpec, role: Literal["reviewer", "judge"]) -> None:
+            out = self.folder.review(new_review_id())
+            reports.append(
+                earlier.get((role, spec.digest)) or await review(environment, subject, rubric, spec, out, role)
+            )
+
+        async with anyio.create_task_group() as group:
+            if reviewer:
+                group.start_soon(ask, reviewer, "reviewer")
+            for judge in self.options.judges:
+                group.start_soon(ask, judge, "judge")
+        self.result.review_errors = [
+            report.error.model_copy(
+                update={"message": f"{report.role} {report.reviewer.label}: {report.error.message}"}
+            )
+            for report in reports
+            if report.error
+        ]
+        return next((report for report in reports if report.role == "reviewer"), None)
+
+    def _score(self, report: ReviewReport | None) -> None:
+        result = self.result
+        reward = result.test_run.reward if result.test_run else 0.0 if self.task.test_dir else None
+        rubric: Rubric | None = self.task.rubric if self.options.reviewer else None
+        if not rubric:
+            result.set_score(scoring.tests_only(reward or 0.0))
+        elif report and report.scoring:
+            result.review = report.id
+            result.set_score(report.scoring)
+        elif report and report.error and reward in (None, 1) and not result.failure:
+            result.set_unscored(report.error)
+        else:  # it has failed whatever a review might say
+            result.set_score(scoring.score(rubric, reward, None))
+
+    def _new_result(self) -> TrialResult:
+        options = self.options
+        result = TrialResult(
+            task_name=self.task.name,
+            trial_name=self.folder.path.name,
+            task_digest=self.task.digest,
+            agent=options.agent.name,
+            model=options.agent.model,
+        )
+        result.isolation.network = "open" if options.open_network else "none"
+        result.isolation.test_network = "open" if options.test_open_network else "none"
+        result.isolation.reviewer_network = "open" if options.reviewer_open_network else "none"
+        if options.reviewer and self.task.rubric:
+            result.reviewer = reviewer_info(options.reviewer, options)
+            result.reviewer.validation = self.validation
+        if self.task.declares_public_network and not options.open_network:
+            result.notes.append(f"{self.task.name} declares the public network, and ran sealed")
+        return result
+
+    def _enter(self, phase: str) -> None:
+        """Store the progress so far, which is where a resumed trial goes on from."""
+        self._phase = phase
+        self.result.started_at = self.result.started_at or now()
+        if not self.result.scoring:
+            self.result.set_unscored(
+                Cause(phase=phase, code="unfinished", message=f"the trial got as far as its {phase} phase")
+            )
+        files.write_json(self.folder.progress, self.result)
+        self.on_phase(phase)
+
+    def _finish(self) -> TrialResult:
+        result = self.result
+        result.finished_at = now()
+        try:
+            result.usage = self.folder.usage()
+            files.write_json(self.folder.result, result)
+            self.folder.progress.unlink(missing_ok=True)
+        except OSError as error:
+            result.set_unscored(Cause.of(self._phase, explain(error)))
+        return result
