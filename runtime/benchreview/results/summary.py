@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
 
 from pydantic import BaseModel
 
+from benchreview.results.intervals import Interval, mean_interval
 from benchreview.results.records import TrialResult
 from benchreview.results.usage import Usage
 
@@ -18,8 +18,10 @@ class Summary(BaseModel):
     unscored: int
     pass_rate: float | None
     """Over all trials, the unscored included. None where nothing could fail."""
+    pass_rate_interval: Interval | None
     mean_reward: float | None
     """Over the scored trials."""
+    mean_reward_interval: Interval | None
     policies: list[str]
     failed_blockers: dict[str, int]
     unscored_causes: dict[str, int]
@@ -27,11 +29,20 @@ class Summary(BaseModel):
     trials: list[TrialResult]
 
 
+def passes(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
+    """1 or 0 for every trial, with its task. Empty where nothing could fail."""
+    gates = {trial.scoring.gated for trial in trials if trial.scoring}
+    return [] if gates == {False} else [(trial.task_name, float(trial.status == "passed")) for trial in trials]
+
+
+def rewards(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
+    return [(trial.task_name, trial.rewards.reward) for trial in trials if trial.rewards]
+
+
 def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:
     statuses = Counter(trial.status for trial in trials)
     scorings = [trial.scoring for trial in trials if trial.scoring]
-    rewards = [trial.rewards.reward for trial in trials if trial.rewards]
-    ungated = bool(scorings) and not any(scoring.gated for scoring in scorings)
+    rate, mean = mean_interval(passes(trials)), mean_interval(rewards(trials))
     roles = dict.fromkeys(["agent", "reviewer", "judges", *(role for trial in trials for role in trial.usage)])
     return Summary(
         job=job,
@@ -39,8 +50,10 @@ def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:
         passed=statuses["passed"],
         failed=statuses["failed"],
         unscored=statuses["unscored"],
-        pass_rate=statuses["passed"] / len(trials) if trials and not ungated else None,
-        mean_reward=fmean(rewards) if rewards else None,
+        pass_rate=rate.value if rate else None,
+        pass_rate_interval=rate,
+        mean_reward=mean.value if mean else None,
+        mean_reward_interval=mean,
         policies=sorted({scoring.policy for scoring in scorings}),
         failed_blockers=dict(Counter(name for scoring in scorings for name in scoring.failed_blockers).most_common()),
         unscored_causes=dict(Counter(trial.unscored.code for trial in trials if trial.unscored).most_common()),
