@@ -62,8 +62,11 @@ class DockerBackend(Backend):
         try:
             mounts = []
             for mount in spec.mounts:
-                own_volumes.append(volume := await engine.call(volumes.create, engine))
-                await engine.call(volumes.fill, engine, volume, spec.image, mount.members())
+                if mount.key:
+                    volume = await volumes.kept(engine, mount.key, mount, spec.image)
+                else:
+                    own_volumes.append(volume := await engine.call(volumes.create, engine, engine.labels))
+                    await engine.call(volumes.fill, engine, volume, spec.image, mount.members())
                 mounts.append(DockerMount(mount.path, volume, read_only=True, no_copy=True))
             with anyio.CancelScope(shield=True):
                 container = await engine.call(self._create, spec, mounts)

@@ -2,17 +2,26 @@
 
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 
+from docker.errors import APIError, NotFound
 from docker.types import Mount as DockerMount
+from filelock import AsyncFileLock
 
+from benchreview import files
 from benchreview.sandbox import tar
-from benchreview.sandbox.base import Image
+from benchreview.sandbox.base import Image, Mount
 from benchreview.sandbox.docker.engine import Engine
 
+KEPT = "benchreview.kept"
+"""The label, with a mount's key, on volumes that outlast their controller."""
 
-def create(engine: Engine) -> str:
+_CONTENT = "benchreview.content"
+
+
+def create(engine: Engine, labels: dict[str, str]) -> str:
     name = f"benchreview-{secrets.token_hex(8)}"
-    engine.api.create_volume(name, labels=engine.labels)
+    engine.api.create_volume(name, labels=labels)
     return name
 
 
@@ -29,3 +38,40 @@ def fill(engine: Engine, volume: str, image: Image, members: Iterable[tar.Member
         engine.api.put_archive(filler, "/.volume", tar.pack(members))
     finally:
         engine.remove(filler)
+
+
+async def kept(engine: Engine, key: str, mount: Mount, image: Image) -> str:
+    """The one volume for a key, filled if need be.
+
+    A volume counts only once an empty second one, the key's seal, names it. The engine makes a name once, so of two
+    controllers that fill at the same time one wins, and a fill that was cut short is never named.
+    """
+    seal = f"benchreview-seal-{files.digest(key)[:24]}"
+    if volume := await engine.call(_named_by, engine, seal):
+        return volume
+    async with AsyncFileLock(files.cache_dir("locks") / seal):  # only spares this machine's controllers the work
+        return await engine.call(lambda: _named_by(engine, seal) or _fill_and_seal(engine, seal, key, mount, image))
+
+
+def _named_by(engine: Engine, seal: str) -> str | None:
+    try:
+        volume: str = engine.api.inspect_volume(seal)["Labels"][_CONTENT]
+    except NotFound:
+        return None
+    with suppress(NotFound):
+        if engine.api.inspect_volume(volume)["Labels"]:  # without, the engine made it anew for a container
+            return volume
+    with suppress(NotFound):  # someone has removed the content
+        engine.api.remove_volume(seal)
+    return None
+
+
+def _fill_and_seal(engine: Engine, seal: str, key: str, mount: Mount, image: Image) -> str:
+    own = create(engine, {KEPT: key})
+    fill(engine, own, image, mount.members())
+    winner: str = engine.api.create_volume(seal, labels={KEPT: key, _CONTENT: own})["Labels"][_CONTENT]
+    others = {volume["Name"] for volume in engine.api.volumes(filters={"label": f"{KEPT}={key}"})["Volumes"]}
+    for name in (others | {own}) - {seal, winner}:
+        with suppress(APIError):  # one that is being filled is removed by its own controller, when that has lost
+            engine.api.remove_volume(name)
+    return winner
