@@ -89,6 +89,15 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partials(folder: Path) -> None:
+    """What a killed controller had begun to write, anywhere below a folder."""
+    for partial in list(folder.rglob(".*.partial")):
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
+
+
 def write(path: Path, content: str | bytes) -> None:
     with atomic(path) as file:
         file.write(content.encode() if isinstance(content, str) else content)

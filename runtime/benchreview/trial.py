@@ -42,6 +42,7 @@ class Trial:
     async def run(self) -> TrialResult:
         """Do each phase that the folder does not hold yet, and write result.json."""
         self.result = self.folder.read() or self._new_result()
+        files.remove_partials(self.folder.path)
         try:
             async with self.runtime.work_slots:
                 self._enter("image")
@@ -126,6 +127,9 @@ class Trial:
     def _score(self, report: ReviewReport | None) -> None:
         result = self.result
         reward = result.test_run.reward if result.test_run else 0.0 if self.task.test_dir else None
+        if reward == 0 and not result.failure and result.agent_run and result.agent_run.exit_code == 137:
+            killed = f"the agent was killed, as at the memory limit of {self.task.settings.sandbox.memory_mb} MB"
+            result.failure = Cause(phase="agent", code="memory", message=killed)
         rubric: Rubric | None = self.task.rubric if self.options.reviewer else None
         if not rubric:
             result.set_score(scoring.tests_only(reward or 0.0))

@@ -10,10 +10,12 @@ from typing import Any, ClassVar, Protocol
 import anyio
 
 from benchreview import __version__
+from benchreview.errors import LimitHit, explain
 from benchreview.gateway import Door
 from benchreview.options import AgentSpec, Options
 from benchreview.results import AgentRun
 from benchreview.sandbox import Backend, Mount, Output, Sandbox
+from benchreview.sandbox.base import MAX_PROCESSES
 from benchreview.task import Task
 from benchreview.trajectory import AgentInfo, Trajectory
 
@@ -83,7 +85,7 @@ async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
     started, exit_code = time.monotonic(), None
     try:
         with anyio.move_on_after(work.timeout_sec) as clock:
-            exit_code = await agent.run(work)
+            exit_code = await _watched(agent, work)
         if clock.cancelled_caught:
             if work.door and (fault := work.door.blame(work.timeout_sec)):
                 raise fault
@@ -91,3 +93,31 @@ async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
     finally:
         work.trajectory.save(trajectory)
     return AgentRun(timed_out=clock.cancelled_caught, exit_code=exit_code, seconds=round(time.monotonic() - started, 3))
+
+
+async def _watched(agent: Agent, work: Assignment) -> int | None:
+    """Runaway processes end the run. A burst does not: the table must be full twice running, or when the run ends."""
+
+    async def is_full() -> bool:
+        return (await work.sandbox.count_processes() or 0) > 0.9 * MAX_PROCESSES
+
+    runaway = LimitHit("processes", f"runaway processes filled the sandbox's limit of {MAX_PROCESSES}")
+
+    async def watch() -> None:
+        was_full = False
+        while True:
+            await anyio.sleep(3)
+            if (full := await is_full()) and was_full:
+                raise runaway
+            was_full = full
+
+    try:
+        async with anyio.create_task_group() as group:
+            group.start_soon(watch)
+            exit_code = await agent.run(work)
+            group.cancel_scope.cancel()
+    except ExceptionGroup as error:
+        raise explain(error) from error
+    if await is_full():
+        raise runaway
+    return exit_code

@@ -104,6 +104,10 @@ class Sandbox(ABC):
     async def _get(self, path: str, consume: Callable[[IO[bytes]], T]) -> T | None:
         """Call `consume`, in a thread, on a tar stream whose first member is `path`'s last part."""
 
+    async def count_processes(self) -> int | None:
+        """Threads included, and measured from outside. None if the backend cannot tell."""
+        return None
+
     async def upload(self, members: Iterable[Member]) -> None:
         await self._put(tar.pack(members))
 

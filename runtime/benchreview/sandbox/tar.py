@@ -95,6 +95,9 @@ def unpack(stream: IO[bytes], path: str) -> Iterator[Member]:
                 else:
                     member.target = info.linkname
                 yield member
+            # tarfile takes a missing header for the end. A whole archive ends with two blocks of zeros.
+            if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise tarfile.TarError("it has no end mark")
     except tarfile.TarError as error:
         raise Fault("transfer_broken", f"the copy of {path} broke off: {error}") from None
 

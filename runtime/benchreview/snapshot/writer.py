@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import posixpath
 import secrets
 import shutil
 from collections.abc import Iterable, Sequence
@@ -15,9 +17,11 @@ from benchreview.files import valid_text
 from benchreview.sandbox import Member, Sandbox, tar
 from benchreview.snapshot.archive import FILES, MANIFEST, ORIGINALS, Entry, LeftOut, Snapshot, within
 
-MAX_BYTES = 20 * 2**30
+MAX_BYTES = 10 * 2**30
 MAX_ENTRIES = 500_000
 MAX_PATH_BYTES = 3500  # with a prefix such as /evidence/workspace, still within Linux's 4,096
+
+_ZEROS = bytes(tar.CHUNK)
 
 
 class Writer:
@@ -29,6 +33,7 @@ class Writer:
         self._final = folder
         self._baseline = baseline
         self._ignore = ignore
+        self._parents_of_ignored = set(map(posixpath.dirname, ignore))
         self._bytes = 0
         self._partial = folder.with_name(f".{secrets.token_hex(6)}.partial")
         self._partial.mkdir(parents=True)
@@ -48,7 +53,11 @@ class Writer:
             if member.path in entries or within(member.path, self._ignore):
                 continue
             self._count(member)
-            if member.kind in ("pipe", "device"):
+            if member.path in self._parents_of_ignored:
+                member.mode, member.uid, member.gid = 0o755, 0, 0
+            if member.path in self._parents_of_ignored and member.kind != "dir":
+                left_out.append(LeftOut(member.path, "it replaces a folder that the test needs"))
+            elif member.kind in ("pipe", "device"):
                 left_out.append(LeftOut(member.path, f"a {member.kind}"))
             elif len(member.path.encode(errors="surrogateescape")) > MAX_PATH_BYTES:
                 left_out.append(LeftOut(member.path[:300], f"its path is longer than {MAX_PATH_BYTES} bytes"))
@@ -119,7 +128,10 @@ def _store(archive: IO[bytes], member: Member) -> Entry:
         entry.offset, entry.size, digest = archive.tell(), member.size, hashlib.sha256()
         for chunk in member.chunks():
             digest.update(chunk)
-            archive.write(chunk)
+            if chunk == _ZEROS:
+                archive.seek(len(chunk), os.SEEK_CUR)  # a sparse file takes no more disk here than it did there
+            else:
+                archive.write(chunk)
         archive.write(member.padding())
         entry.sha256 = digest.hexdigest()
     return entry

@@ -47,6 +47,11 @@ class Container(Sandbox):
             raise LimitHit("memory", f"the {self.spec.role}'s container ran out of memory ({self.spec.memory_mb} MB)")
         raise LimitHit("sandbox_ended", f"the {self.spec.role}'s container was ended by its own processes")
 
+    async def count_processes(self) -> int | None:
+        stats = await self.call(lambda: self.engine.api.stats(self.id, stream=False, one_shot=True))
+        count: int | None = stats.get("pids_stats", {}).get("current")
+        return count
+
     async def _start(self, argv: list[str], user: str, env: Mapping[str, str], stdin: bool) -> Process:
         def start() -> Exec:
             api = self.engine.api
