@@ -1,0 +1,72 @@
+"""The oracle chooses each task's level, and says whose fault a limit is."""
+
+import secrets
+
+from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if
+
+SERVICE = "python3 -m http.server 8000 --bind 127.0.0.1 &>/dev/null &"
+ASK_SERVICE = "for _ in {1..30}; do (exec 3<>/dev/tcp/localhost/8000) 2>/dev/null && break; sleep 0.1; done; (exec 3<>/dev/tcp/localhost/8000)"
+
+
+def test_each_task_runs_at_the_strictest_level_that_its_oracle_passes(bench, tmp_path):
+    tasks = tmp_path / "tasks"
+    unique = {"metadata": {"run": secrets.token_hex(4)}}
+    make_task(tasks / "plain", **unique)
+    make_task(tasks / "settings", solve="touch conftest.py", test=passes_if("[ -e conftest.py ]"), **unique)
+    make_task(tasks / "system", solve="useradd carol", test=passes_if("id carol"), **unique)
+    make_task(
+        tasks / "service",
+        solve=f"{SERVICE}\n{ASK_SERVICE}",
+        test=passes_if("(exec 3<>/dev/tcp/localhost/8000)"),
+        dockerfile=PYTHON,
+    )
+
+    first = bench("run", tasks, "--json")
+    again = bench("run", tasks / "system", "--json")
+
+    levels = {trial["task_name"]: (trial["status"], trial["isolation"]["test"]) for trial in first.json["trials"]}
+    assert levels == {
+        "plain": ("passed", "strict"),
+        "settings": ("passed", "fresh"),
+        "system": ("passed", "shared"),
+        "service": ("passed", "shared"),
+    }
+    assert "settings: the oracle failed twice at strict" in first.stderr
+    assert "stepping down to shared" in first.stderr
+    assert "running the oracle" not in again.stderr
+    assert again.json["trials"][0]["isolation"]["test"] == "shared"
+
+
+def test_what_is_unscored_and_what_has_failed(bench, tmp_path):
+    tasks, hang = tmp_path / "tasks", passes_if("[ ! -e hang ] || sleep 500")
+    make_task(tasks / "bad-oracle", solve="echo the oracle gave up")
+    make_task(tasks / "bad-image", dockerfile=PLAIN + "RUN false\n")
+    make_task(tasks / "bad-settings", sandbox={"gpus": 1})
+    make_task(tasks / "no-reward", solve=None, test="true")
+    make_task(tasks / "nan-reward", solve=None, test="echo nan >/logs/verifier/reward.txt")
+    make_task(tasks / "hangs", test=hang, verifier={"timeout_sec": 5})
+    make_task(tasks / "hangs-no-oracle", solve=None, test=hang, verifier={"timeout_sec": 1})
+    make_task(tasks / "no-oracle", solve=None)
+
+    trials = {
+        trial["task_name"]: trial for trial in bench.trials(tasks, "-a", bench.script(f"{SOLVE}; touch hang"), code=1)
+    }
+
+    assert {
+        name: (trial["status"], (trial["unscored"] or trial["failure"] or {}).get("code"))
+        for name, trial in trials.items()
+    } == {
+        "bad-oracle": ("unscored", "oracle_fails"),
+        "bad-image": ("unscored", "image_failed"),
+        "bad-settings": ("unscored", "bad_file"),
+        "no-reward": ("unscored", "no_reward"),
+        "nan-reward": ("unscored", "bad_reward"),
+        "hangs": ("failed", "test_timeout"),
+        "hangs-no-oracle": ("unscored", "test_timeout"),
+        "no-oracle": ("passed", None),
+    }
+    assert all(trial["rewards"] is None for trial in trials.values() if trial["status"] == "unscored")
+    assert trials["hangs"]["rewards"]["reward"] == 0
+    assert trials["no-oracle"]["isolation"]["test"] == "fresh"
+    assert "the oracle gave up" in trials["bad-oracle"]["unscored"]["message"]
+    assert not (trials["bad-oracle"]["dir"] / "trajectory").exists()
