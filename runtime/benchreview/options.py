@@ -77,6 +77,7 @@ class Options(BaseModel):
     accept_task_hosts: bool = False
     pass_env: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
+    skills: bool = False
 
     allow_models: tuple[str, ...] = ()
     prices: tuple[str, ...] = ()

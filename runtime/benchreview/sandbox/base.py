@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Literal, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
 import anyio
 
@@ -35,6 +35,10 @@ class Image:
     workdir: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
     entrypoint: tuple[str, ...] = ()
+    name: str = ""
+    """What a Dockerfile's FROM calls it, where that is not `id`."""
+    healthcheck: Mapping[str, Any] = field(default_factory=dict)
+    """Its HEALTHCHECK, as the image's configuration has it."""
 
 
 @dataclass(frozen=True)
