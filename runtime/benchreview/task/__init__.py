@@ -1,5 +1,5 @@
 """Tasks in BenchFlow's and Harbor's layouts."""
 
-from benchreview.task.load import Level, Task, find_tasks, load_task
+from benchreview.task.load import Level, Stage, Task, find_tasks, load_task
 
-__all__ = ["Level", "Task", "find_tasks", "load_task"]
+__all__ = ["Level", "Stage", "Task", "find_tasks", "load_task"]

@@ -1,23 +1,40 @@
 """Finding tasks on disk and reading them."""
 
-import re
-import tomllib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
-
-import yaml
+from typing import Literal
 
 from benchreview import files
 from benchreview.errors import Refusal
 from benchreview.rubric import Rubric, load_rubric
-from benchreview.task.settings import Settings
+from benchreview.task import scripts
+from benchreview.task.compose import Service, read_compose
+from benchreview.task.documents import read_instruction, read_markdown, read_toml
+from benchreview.task.settings import NetworkMode, SandboxSettings, Settings
 
 Level = Literal["strict", "fresh", "shared"]
 """How far a test is kept from the agent."""
 
 PARTS = ("task.md", "task.toml", "instruction.md", "environment", "oracle", "solution", "verifier", "tests")
 """What makes up a task. Anything else in its folder, such as notes or jobs, is not digested or copied."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A container as the author defined it."""
+
+    folder: Path
+    settings: SandboxSettings
+    service: Service
+
+    @property
+    def has_dockerfile(self) -> bool:
+        return (self.folder / "Dockerfile").is_file()
+
+    @property
+    def has_image(self) -> bool:
+        return bool(self.settings.docker_image) or self.has_dockerfile
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,10 @@ class Task:
     rubric: Rubric | None
     oracle_dir: Path | None
     test_dir: Path | None
+    """Need not exist where the test has an image of its own."""
+    stage: Stage
+    test_stage: Stage | None
+    """Only where the test has an image of its own."""
 
     def copy_to(self, destination: Path) -> "Task":
         files.copy_folder(self.path, destination, PARTS)
@@ -45,11 +66,29 @@ class Task:
         """Where the test's files go. It is started from the first."""
         return ("/verifier", "/tests") if self.layout == "benchflow" else ("/tests",)
 
+    def network(self, phase: Literal["agent", "verifier"]) -> tuple[NetworkMode | None, list[str]]:
+        """The network that the author declared for a phase, if any, and the hosts of an allowlist."""
+        settings = self.settings
+        own = settings.agent if phase == "agent" else settings.verifier
+        sandbox = (phase == "verifier" and settings.verifier.sandbox) or settings.sandbox
+        for section in (own, sandbox):
+            if section.network_mode:
+                return section.network_mode, section.allowed_hosts or []
+        return None if sandbox.allow_internet is None else "public" if sandbox.allow_internet else "no-network", []
+
     @property
     def declares_public_network(self) -> bool:
-        sandbox = self.settings.sandbox
-        mode = self.settings.agent.network_mode or sandbox.network_mode
-        return mode == "public" if mode else bool(sandbox.allow_internet)
+        return self.network("agent")[0] == "public"
+
+    @cached_property
+    def test_text(self) -> str:
+        """The test's scripts, one after another."""
+        return "\n".join(scripts.script_texts(self.test_dir)) if self.test_dir and self.test_dir.is_dir() else ""
+
+    @cached_property
+    def test_installs(self) -> bool:
+        """Whether the test seems to fetch tools, and its author let it have the network for that."""
+        return self.network("verifier")[0] != "no-network" and scripts.installs(self.test_text)
 
 
 def is_task(path: Path) -> bool:
@@ -79,48 +118,48 @@ def load_task(path: Path) -> Task:
         raise Refusal("no_task", f"{path}: not a task, since it has no task.md or task.toml")
     benchflow = (path / "task.md").is_file()
     source = path / ("task.md" if benchflow else "task.toml")
-    try:
-        raw, prompt = _read_markdown(source) if benchflow else _read_toml(source)
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise Refusal("bad_task", f"{source}: {' '.join(str(error).split())}") from None
+    raw, prompt = read_markdown(source) if benchflow else (read_toml(source), "")
+    settings = files.parse(Settings, raw, source)
+    if not benchflow:
+        prompt = read_instruction(source := path / "instruction.md")
     if not prompt.strip():
-        raise Refusal("bad_task", f"{source if benchflow else path / 'instruction.md'}: the prompt is empty")
+        raise Refusal("bad_task", f"{source}: the prompt is empty")
+    service, sandbox = read_compose(path / "environment", settings.sandbox)
     test_names = ("verifier", "tests") if benchflow else ("tests", "verifier")
+    test_dir, test_stage = _test(path, test_names, settings)
     rubric_dir = _folder_with(path, "rubric.json", test_names)
     task = Task(
         name=path.resolve().name,
         path=path,
         layout="benchflow" if benchflow else "harbor",
         digest=files.folder_digest(path, PARTS),
-        prompt=prompt.strip(),
-        settings=files.parse(Settings, raw, source),
+        prompt="\n\n".join(text.strip() for text in (settings.agent.prompt_prefix, prompt) if text),
+        settings=settings.model_copy(update={"sandbox": sandbox}),
         rubric=load_rubric(rubric_dir / "rubric.json") if rubric_dir else None,
         oracle_dir=_folder_with(path, "solve.sh", ("oracle", "solution")),
-        test_dir=_folder_with(path, "test.sh", test_names),
+        test_dir=test_dir,
+        stage=Stage(path / "environment", sandbox, service),
+        test_stage=test_stage,
     )
     if not task.test_dir and not task.rubric:
         raise Refusal("bad_task", f"{path}: has neither {test_names[0]}/test.sh nor {test_names[0]}/rubric.json")
-    if not task.settings.sandbox.docker_image and not (path / "environment/Dockerfile").is_file():
+    if not task.stage.has_image:
         raise Refusal("bad_task", f"{path}: has neither environment/Dockerfile nor a docker_image setting")
-    if compose := next((path / "environment").glob("*compose.y*ml"), None):
-        raise Refusal("bad_task", f"{compose}: a compose file's services cannot be honoured")
     return task
+
+
+def _test(path: Path, names: tuple[str, ...], settings: Settings) -> tuple[Path | None, Stage | None]:
+    """The test's folder, and its own container if it has an image for one. Such an image may hold test.sh itself."""
+    found, verifier = _folder_with(path, "test.sh", names), settings.verifier
+    if not verifier.separate:
+        return found, None
+    folder = found or path / names[0]
+    service, sandbox = read_compose(
+        folder, verifier.sandbox or settings.sandbox.model_copy(update={"docker_image": None})
+    )
+    stage = Stage(folder, sandbox, service)
+    return (folder, stage) if stage.has_image else (found, None)
 
 
 def _folder_with(path: Path, name: str, folders: tuple[str, ...]) -> Path | None:
     return next((path / folder for folder in folders if (path / folder / name).is_file()), None)
-
-
-def _read_toml(source: Path) -> tuple[Any, str]:
-    settings = tomllib.loads(files.read_text(source))
-    return settings, "-" if settings.get("steps") else files.read_text(source.with_name("instruction.md"))
-
-
-def _read_markdown(source: Path) -> tuple[Any, str]:
-    text = files.read_text(source).lstrip()
-    header = re.match(r"---[ \t]*\n(.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE)
-    if not header and text.startswith("---"):
-        raise ValueError("the header has no closing --- line")
-    body = text[header.end() :] if header else text
-    prompt = re.split(r"(?im)^##[ \t]+prompt[ \t]*$", body, maxsplit=1)[-1]
-    return yaml.safe_load(header[1]) if header else {}, prompt

@@ -1,21 +1,33 @@
 """The settings of both layouts, as one schema. What we cannot honour is refused by name."""
 
+import difflib
 import posixpath
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NetworkMode = Literal["no-network", "public", "allowlist"]
 
-
-def _unsupported(what: str) -> Any:
+def unsupported(what: str) -> Any:
     def refuse(value: Any) -> None:
         if value:
             raise ValueError(f"{what} cannot be honoured")
 
     return BeforeValidator(refuse)
+
+
+def only(accepted: str, what: str) -> Any:
+    def check(value: Any) -> None:
+        if value is not None and str(value).lower() != accepted:
+            raise ValueError(f"{what} cannot be honoured")
+
+    return BeforeValidator(check)
+
+
+def megabytes(size: object) -> int:
+    if not (match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([KMG])I?B?", str(size).upper().strip())):
+        raise ValueError("expected a size such as 512M or 2G")
+    return int(float(match[1]) * {"K": 1 / 1024, "M": 1, "G": 1024}[match[2]])
 
 
 def _absolute(path: str) -> str:
@@ -24,55 +36,98 @@ def _absolute(path: str) -> str:
     return "/" + posixpath.normpath(path).lstrip("/")
 
 
+def _network_mode(mode: Any) -> Any:
+    if mode == "denylist":
+        raise ValueError("a denylist cannot be honoured")
+    return mode.strip().lower() if isinstance(mode, str) else mode
+
+
+def _variables(env: Any) -> Any:
+    """YAML reads `DEBUG: true` as no text."""
+    if not isinstance(env, dict):
+        return {} if env is None else env
+    return {name: str(value).lower() if isinstance(value, bool) else value for name, value in env.items()}
+
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Absolute = Annotated[Text, AfterValidator(_absolute)]
+Variables = Annotated[dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], Text], BeforeValidator(_variables)]
+NetworkMode = Literal["no-network", "public", "allowlist"]
+MainService = Annotated[None, only("main", "a service other than main")]
+
+
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _empty(cls, data: Any) -> Any:
-        """A YAML key with nothing under it."""
+    def _tidy(cls, data: Any) -> Any:
+        """A YAML key may have nothing under it. A setting may not be given under both of its names."""
+        for field in cls.model_fields.values():
+            names = field.validation_alias.choices if isinstance(field.validation_alias, AliasChoices) else []
+            if isinstance(data, dict) and len(given := [str(name) for name in names if name in data]) > 1:
+                raise ValueError(f"{' and '.join(given)} are the same setting: keep one")
         return {} if data is None else data
 
 
-class Phase(Section):
-    timeout_sec: Seconds = 600
-    user: str | None = None
-    env: dict[str, str] = {}
-    network_mode: NetworkMode | None = None
+class Networked(Section):
+    network_mode: Annotated[NetworkMode | None, BeforeValidator(_network_mode)] = None
     allowed_hosts: list[str] | None = None
 
-
-class AgentSettings(Phase):
-    timeout_sec: Seconds = 3600
-
-
-class VerifierSettings(Phase):
-    mode: Literal["shared", "separate"] | None = Field(
-        None, validation_alias=AliasChoices("environment_mode", "sandbox_mode")
-    )
+    @model_validator(mode="after")
+    def _hosts_need_their_mode(self) -> Self:
+        if self.allowed_hosts and self.network_mode != "allowlist":
+            raise ValueError('allowed_hosts needs network_mode "allowlist"')
+        return self
 
 
-class OracleSettings(Section):
-    env: dict[str, str] = {}
-    timeout_sec: Seconds | None = None
+class Healthcheck(Section):
+    command: Text
+    interval_sec: Pause = 5
+    timeout_sec: Seconds = 30
+    start_period_sec: Pause = 0
+    start_interval_sec: Pause = 5
+    retries: int = Field(3, ge=0)
 
 
-class SandboxSettings(Section):
+class CollectHook(Section):
+    command: Text
+    timeout_sec: Seconds = 60
+    user: str | None = None
+    service: MainService = None
+
+
+class SetupCommand(CollectHook):
+    timeout_sec: Seconds = 600
+    cwd: Absolute | None = None
+    env: Variables = {}
+    host_lock: Annotated[None, unsupported("a lock on the host")] = None
+    capture_dir: Annotated[None, unsupported("writing to the host's environment")] = None
+
+
+class SandboxSettings(Networked):
     docker_image: str | None = Field(None, validation_alias=AliasChoices("docker_image", "image"))
     build_timeout_sec: Seconds = 600
-    workdir: Annotated[str, AfterValidator(_absolute)] | None = None
+    workdir: Absolute | None = None
     cpus: float = Field(1, ge=0.01, allow_inf_nan=False)
-    memory_mb: int = Field(2048, ge=16)
+    memory_mb: int = Field(2048, ge=16, le=2**30)
     storage_mb: int | None = None
-    env: dict[str, str] = {}
-    network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] | None = None
+    env: Variables = {}
     allow_internet: bool | None = None
-    os: Literal["linux"] = "linux"
-    gpus: Annotated[None, _unsupported("GPUs")] = None
-    gpu_types: Annotated[None, _unsupported("GPUs")] = None
-    tpu: Annotated[None, _unsupported("TPUs")] = None
-    mcp_servers: Annotated[None, _unsupported("MCP servers")] = None
+    skills_dir: Absolute | None = None
+    healthcheck: Healthcheck | None = None
+    setup_commands: list[SetupCommand] = []
+    bugswarm_image_tag: str | None = None
+    """Only describes the image."""
+    os: Annotated[None, only("linux", "a system other than Linux")] = None
+    gpus: Annotated[None, unsupported("GPUs")] = None
+    gpu_types: Annotated[None, unsupported("GPUs")] = None
+    tpu: Annotated[None, unsupported("TPUs")] = None
+    mcp_servers: Annotated[None, unsupported("MCP servers")] = None
+    blocked_urls: Annotated[None, unsupported("a denylist")] = None
+    blocked_hosts: Annotated[None, unsupported("a denylist")] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -82,16 +137,73 @@ class SandboxSettings(Section):
             return data
         data = dict(data)
         for key in {"memory", "storage"} & data.keys():
-            if not (size := re.fullmatch(r"([\d.]+) *([KMG])I?B?", str(data.pop(key)).upper().strip())):
-                raise ValueError(f"{key}: expected a size such as 512M or 2G")
-            data.setdefault(f"{key}_mb", int(float(size[1]) * {"K": 1 / 1024, "M": 1, "G": 1024}[size[2]]))
+            try:
+                size = megabytes(data.pop(key))
+            except ValueError as error:
+                raise ValueError(f"{key}: {error}") from None
+            if data.setdefault(f"{key}_mb", size) != size:
+                raise ValueError(f"{key} and {key}_mb disagree")
         return data
 
 
+class Phase(Networked):
+    timeout_sec: Seconds = 600
+    user: str | None = None
+    env: Variables = {}
+
+
+class AgentSettings(Phase):
+    timeout_sec: Seconds = 3600
+    prompt_prefix: str | None = None
+
+
+class VerifierSettings(Phase):
+    mode: Literal["shared", "separate"] | None = Field(
+        None, validation_alias=AliasChoices("environment_mode", "sandbox_mode")
+    )
+    sandbox: SandboxSettings | None = Field(None, validation_alias=AliasChoices("sandbox", "environment"))
+    collect: list[CollectHook] = []
+    reward_range: tuple[Annotated[float, Field(le=0, ge=-1e9)], Annotated[float, Field(ge=1, le=1e9)]] = (0, 1)
+    aggregate_policy: dict[str, Any] = {}
+    """From verifier.md."""
+    type: Annotated[None, only("test-script", "a verifier other than test-script")] = None
+    service: MainService = None
+    # These tune parts of BenchFlow that a test script's reward does not depend on here.
+    pytest_plugins: list[str] = []
+    hardening: dict[str, Any] | None = None
+    judge: dict[str, Any] | None = None
+    memory: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.mode == "shared" and self.sandbox:
+            raise ValueError("a test in the mode shared cannot have an environment of its own")
+        return self
+
+    @property
+    def separate(self) -> bool:
+        return self.mode == "separate" or self.sandbox is not None
+
+
+class OracleSettings(Section):
+    env: Variables = {}
+    timeout_sec: Seconds | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_variables(cls, data: Any) -> Any:
+        """Older tasks put variables straight into the section."""
+        if not isinstance(data, dict) or not isinstance(data.get("env", {}), dict):
+            return data
+        bare = {key: value for key, value in data.items() if str(key).isupper()}
+        return {key: data[key] for key in data if key not in bare} | {"env": bare | data.get("env", {})}
+
+
 class Artifact(Section):
-    source: str
+    source: Annotated[Text, Field(min_length=1)]
     destination: str | None = None
     exclude: list[str] = []
+    service: MainService = None
 
     @model_validator(mode="before")
     @classmethod
@@ -109,4 +221,21 @@ class Settings(Section):
     artifacts: list[Artifact] = []
     web: dict[str, Any] | None = None
     """The page to judge from browser evidence. The `web` package reads it."""
-    steps: Annotated[None, _unsupported("a task in several steps")] = None
+    steps: Annotated[None, unsupported("a task in several steps")] = None
+    scenes: Annotated[None, unsupported("a task in scenes")] = None
+    agents: Annotated[None, unsupported("several agents")] = None
+    user: Annotated[None, unsupported("a simulated user")] = None
+    profile: Annotated[None, only("harbor-compatible", "a preset of other settings")] = None
+    profiles: Annotated[None, unsupported("presets of other settings")] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_misspelt_section(cls, data: Any) -> Any:
+        """Its settings would be ignored without a word."""
+        known = [*cls.model_fields, "environment", "solution"]
+        for key in data if isinstance(data, dict) else ():
+            if key not in known and (meant := difflib.get_close_matches(str(key).lower(), known, 1, 0.8)):
+                raise ValueError(f"{key}: not a known key. Is it {meant[0]}?")
+            if key in Phase.model_fields or (key in SandboxSettings.model_fields and key != "os"):
+                raise ValueError(f"{key}: belongs in a section, such as agent, verifier or sandbox")
+        return data

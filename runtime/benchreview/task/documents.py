@@ -1,0 +1,80 @@
+"""The files that hold a task's settings and its prompt."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from benchreview import files
+from benchreview.errors import Refusal
+
+_HEADING = r"##[ \t]+(prompt|role:[\w.-]+|scene:[\w.-]+|user-persona)[ \t]*$"
+_CANARY = re.compile(r"(?i)(?:[ \t]*(?:<!--(?=.*canary).*-->|#(?=.*canary).*)[ \t]*\n)*")
+
+
+def parsed(source: Path, parser: Callable[[str], Any], text: str) -> dict[str, Any]:
+    try:
+        data = parser(text) or {}
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise Refusal("bad_task", f"{source}: {' '.join(str(error).split())}") from None
+    if not isinstance(data, dict):
+        raise Refusal("bad_task", f"{source}: the settings should be a set of keys and values")
+    return data
+
+
+def read_toml(source: Path) -> dict[str, Any]:
+    return parsed(source, tomllib.loads, files.read_text(source))
+
+
+def read_instruction(source: Path) -> str:
+    """Without the canary lines at its top, which Harbor keeps from agents."""
+    return _CANARY.sub("", files.read_text(source), count=1)
+
+
+def read_markdown(source: Path) -> tuple[dict[str, Any], str]:
+    """The settings and the prompt of a task.md."""
+    header, body = _split(source)
+    preamble, *rest = re.split(f"(?im)^{_HEADING}", body)
+    names = [name.lower() for name in rest[::2]]
+    if other := next((name for name in names if name != "prompt"), None):
+        raise Refusal("bad_task", f"{source}: ## {other}: roles, scenes and simulated users cannot be honoured")
+    if len(names) > 1:
+        raise Refusal("bad_task", f"{source}: has more than one ## prompt")
+    for key in ("verifier", "oracle"):  # as text, each names its folder
+        if isinstance(header.get(key), str) and header.pop(key).strip("./") != key:
+            raise Refusal("bad_task", f"{source}: {key}: a folder other than {key}/ cannot be honoured")
+    if "image" in header:
+        header = _with_default(header, "environment" if "environment" in header else "sandbox", "docker_image", "image")
+    if (document := source.parent / "verifier/verifier.md").is_file():
+        header = _with_default(header | {"policy": _policy(document)}, "verifier", "aggregate_policy", "policy")
+    return header, re.sub(rf"(?im)^\\(?={_HEADING})", "", rest[1] if rest else preamble)
+
+
+def _split(source: Path) -> tuple[dict[str, Any], str]:
+    text = files.read_text(source).lstrip()
+    if header := re.match(r"---[ \t]*(\n.*?)^---[ \t]*$", text, re.DOTALL | re.MULTILINE):
+        return parsed(source, yaml.safe_load, header[1]), text[header.end() :]
+    if text.startswith("---"):
+        raise Refusal("bad_task", f"{source}: the header has no closing --- line")
+    return {}, text
+
+
+def _with_default(header: dict[str, Any], section: str, key: str, shorthand: str) -> dict[str, Any]:
+    given = header.get(section) or {}
+    return header | {section: {key: header[shorthand]} | given} if isinstance(given, dict) else header
+
+
+def _policy(document: Path) -> Any:
+    """How a verifier.md makes one reward of several. Its strategy must be to run test.sh."""
+    try:
+        verifier = _split(document)[0]["verifier"]
+        name = verifier.get("default_strategy") or next(iter(verifier["strategies"]))
+        strategy = verifier["strategies"][name]
+        if strategy["type"] == "script" and re.fullmatch(r"(bash +)?(\./|/verifier/)?test\.sh", strategy["command"]):
+            return (verifier.get("outputs") or {}).get("aggregate_policy") or {}
+    except (LookupError, TypeError, AttributeError, StopIteration):
+        raise Refusal("bad_task", f"{document}: verifier.strategies names no strategy with a type") from None
+    raise Refusal("bad_task", f"{document}: verifier.strategies.{name}: only running test.sh can be honoured")

@@ -1,0 +1,41 @@
+"""What can be told from the text of a task's test, without running it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchreview import files
+
+MAX_BYTES = 2**20
+
+_INSTALLS = re.compile(
+    r"""(?x)
+    (?<![\w.-]) (?:
+        (?: apt-get | apt | apk | dnf | yum | microdnf | zypper | pip[\d.]* | pipx | uv | poetry | pdm | conda | mamba
+            | micromamba | npm | pnpm | yarn | bun | gem | bundle | cargo | go | composer | playwright )
+        (?: ["',\s]+ -[\w=:.-]+ | ["',\s]+ (?: pip | tool | mod ) )* ["',\s]+
+        (?: install | update | add | sync | ci | download | fetch | get ) \b
+      | (?: uvx | npx | bunx | (?: uv | pipx ) \s+ (?: tool \s+ )? run ) \s
+      | (?: curl | wget | git \s+ clone | urlretrieve ) \b .{0,300}?
+        https?:// (?! localhost | 127\. | 0\.0\.0\.0 | \[::1 )
+      | install\.packages \(
+    )"""
+)
+_PATH = re.compile(r"(?<![\w/.:~}$<>-])(?:/[\w@+-][\w.@+-]*)+")
+
+
+def script_texts(folder: Path) -> Iterator[str]:
+    """The scripts among a test's files, without their comment lines."""
+    for path, link in files.walk(folder):
+        if path.suffix in (".sh", ".bash", ".py") and not link and path.is_file() and path.stat().st_size < MAX_BYTES:
+            lines = path.read_text(errors="replace").replace("\\\n", " ").splitlines()
+            yield "\n".join(line for line in lines if not line.lstrip().startswith("#"))
+
+
+def installs(text: str) -> bool:
+    return bool(_INSTALLS.search(text))
+
+
+def named_paths(text: str) -> set[str]:
+    """What looks like an absolute path."""
+    return {path.rstrip(".") for path in _PATH.findall(text)}
