@@ -25,9 +25,7 @@ async def attempt(
     settings, open_network = task.settings, runtime.options.open_network
     oracle = spec.kind == "oracle"
     door = runtime.gateway.door("agent", spec.model, folder.ledger, sealed=not open_network) if spec.model else None
-    async with environment.open(
-        "agent", open_network=open_network, mounts=await agent.mounts(runtime.backend)
-    ) as sandbox:
+    async with environment.open("agent", open_network=open_network, mounts=await agent.mounts(environment)) as sandbox:
         work = Assignment(
             sandbox=sandbox,
             task=task,

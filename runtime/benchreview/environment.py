@@ -32,6 +32,8 @@ class ImageFacts(BaseModel):
     site_dirs: list[str] = []
     """Where the image's Pythons keep their libraries."""
     commands: set[str] = set()
+    platform: str = ""
+    """The processor and the C library: `x86_64 glibc`, `aarch64 musl`."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,9 @@ async def _prepare(runtime: Runtime, task: Task) -> Environment:
     workspace = next(path for path in (task.settings.sandbox.workdir, image.workdir, "/app") if path and path != "/")
     environment = Environment(runtime, task, image, posixpath.normpath(workspace))
     extra = ["/logs", *(artifact.source for artifact in task.settings.artifacts), *runtime.options.artifacts]
-    cache = files.cache_dir("images", files.digest(image.id, workspace, extra, environment.agent_user)[:32])
+    cache = files.cache_dir(
+        "images", files.digest(image.id, workspace, extra, environment.agent_user, shell_source("probe.sh"))[:32]
+    )
     async with AsyncFileLock(cache / "lock"):
         if not (cache / "facts.json").exists():
             await _survey(environment, extra, cache)
@@ -161,5 +165,10 @@ async def _survey(environment: Environment, extra: list[str], cache: Path) -> No
         roots = sorted(path for path in paths if not within(path, [*RESERVED, *(paths - {path})]))
         with Writer(cache / "baseline", workspace, roots, None, RESERVED) as writer:
             await capture(sandbox, writer)
-    facts = ImageFacts(path=found["path"][0].split(":"), site_dirs=found["site"], commands=set(found["command"]))
+    facts = ImageFacts(
+        path=found["path"][0].split(":"),
+        site_dirs=found["site"],
+        commands=set(found["command"]),
+        platform=found["platform"][0],
+    )
     files.write_json(cache / "facts.json", facts)

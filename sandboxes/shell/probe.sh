@@ -1,6 +1,8 @@
 # Prints what the controller needs to know of an untouched image, one fact a line.
 echo "workspace $(pwd -P)"
 echo "path $PATH"
+case $(ldd --version 2>&1) in musl*) libc=musl ;; *) libc=glibc ;; esac
+echo "platform $(uname -m) $libc"
 find / -xdev -maxdepth 9 -type d \( -name site-packages -o -name dist-packages \) -prune -print 2>/dev/null |
     while IFS= read -r folder; do echo "site $folder"; done
 IFS=:
