@@ -1,4 +1,4 @@
-"""A scripted model behind real HTTP on loopback: Anthropic Messages and OpenAI Chat Completions, whole or streamed."""
+"""A scripted model behind real HTTP on loopback: Messages, Responses and Chat Completions, whole or streamed."""
 
 import json
 import threading
@@ -9,8 +9,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 KEY = "sk-test-0123456789-never-in-a-container"
 MODELS = {"anthropic": "anthropic/claude-sonnet-4-6", "chat": "openai/gpt-4.1"}
 
-# What each reply is billed. Chat Completions has no cache writes here.
+# What each reply is billed. Only Messages has cache writes here.
 INPUT, OUTPUT, CACHE_READ, CACHE_WRITE = 100, 20, 50, 10
+COUNTED = 1234
+"""What count_tokens answers. It is not billed."""
 
 
 @dataclass
@@ -22,6 +24,9 @@ class Say:
 class Use:
     tool: str
     arguments: dict | str
+    namespace: str | None = None
+    """Responses only, as is `custom`: a tool that takes `arguments` as free text."""
+    custom: bool = False
 
 
 @dataclass
@@ -29,6 +34,21 @@ class Fail:
     status: int
     headers: dict = field(default_factory=dict)
     message: str = "scripted failure"
+
+
+@dataclass
+class Cut:
+    """A reply that stops before its end. A stream may end in an error event instead."""
+
+    reply: Say | Use
+    error: bool = False
+
+
+@dataclass
+class Stall:
+    """Sends nothing until the server closes or, given a reply to stream, nothing after its first event."""
+
+    reply: Say | Use | None = None
 
 
 def bash(command):
@@ -46,13 +66,26 @@ class Request:
     body: dict
 
     @property
+    def api(self):
+        return "anthropic" if "/messages" in self.path else "responses" if "/responses" in self.path else "chat"
+
+    @property
+    def messages(self):
+        """Or, in Responses, the input items."""
+        given = self.body.get("messages") or self.body.get("input") or []
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+    @property
     def turn(self):
         """How many replies this conversation has had."""
-        return sum(message["role"] == "assistant" for message in self.body.get("messages", []))
+        calls = ("function_call", "custom_tool_call")
+        return sum(message.get("role") == "assistant" or message.get("type") in calls for message in self.messages)
 
     @property
     def tools(self):
-        return [tool.get("function", tool).get("name") for tool in self.body.get("tools", [])]
+        """Their names, wherever they are declared."""
+        declared = [tool for holder in (self.body, *self.messages) for tool in holder.get("tools") or []]
+        return [tool.get("function", tool).get("name") for group in declared for tool in group.get("tools", [group])]
 
     @property
     def text(self):
@@ -61,7 +94,7 @@ class Request:
     @property
     def last(self):
         """The latest message, as JSON text."""
-        return json.dumps(self.body["messages"][-1], ensure_ascii=False)
+        return json.dumps(self.messages[-1], ensure_ascii=False)
 
 
 def turns(*replies):
@@ -74,11 +107,15 @@ def roles(agent, reviewer):
 
 
 class ModelServer:
-    """`script` takes a Request. It gives a Say, a Use, a Fail, or a function that answers through the handler."""
+    """`script` takes a Request. It gives one of the replies above, or a function that answers through the handler."""
 
     def __init__(self, script):
         self.requests = []
+        """All but those to count_tokens, which never reach the script."""
         self.answered = 0
+        self.total_tokens = 0
+        """Of the replies that were sent in full."""
+        self._closing = threading.Event()
         self._lock = threading.Lock()
         outer = self
 
@@ -86,9 +123,12 @@ class ModelServer:
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["content-length"])))
                 request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
+                if "/count_tokens" in self.path:
+                    return self.reply(200, json.dumps({"input_tokens": COUNTED}).encode())
                 outer.requests.append(request)
                 with suppress(ConnectionError):
                     outer._answer(self, request, script(request))
+                return None
 
             def reply(self, status, content, content_type="application/json", headers=None):
                 self.send_response(status)
@@ -122,7 +162,13 @@ class ModelServer:
             "BENCHFLOW_RESTRICTED_WEB_MODELS": "anthropic/*,openai/*",
         }
 
+    @property
+    def no_downloads(self):
+        """Makes this server the HTTPS proxy, which refuses: a dry run then gets no vocabulary for tiktoken."""
+        return {"https_proxy": self.url, "no_proxy": "127.0.0.1", "TIKTOKEN_CACHE_DIR": ""}
+
     def close(self):
+        self._closing.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -132,13 +178,40 @@ class ModelServer:
         if isinstance(reply, Fail):
             error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
             return handler.reply(reply.status, json.dumps(error).encode(), headers=reply.headers)
+        broken = isinstance(reply, Cut | Stall)
         with self._lock:
-            self.answered += 1
+            self.answered += not broken
+            self.total_tokens += 0 if broken else tokens_per_reply(request.api)
             number = self.answered
-        whole, events = (_messages if "/messages" in request.path else _chat)(request, reply, number)
-        if request.body.get("stream"):
+        render = {"anthropic": _messages, "responses": _responses, "chat": _chat}[request.api]
+        whole, events = render(request, reply.reply or Say("") if broken else reply, number)
+        streamed, content = request.body.get("stream"), json.dumps(whole).encode()
+        if isinstance(reply, Stall):
+            if streamed and reply.reply:
+                handler.reply(200, events[0].encode(), "text/event-stream", {"content-length": 10**6})
+            return self._closing.wait()
+        if isinstance(reply, Cut):
+            content, events = content[:-20], [*events[: len(events) // 3], *[_ERRORS[request.api]] * reply.error]
+        if streamed:
             return handler.reply(200, "".join(events).encode(), "text/event-stream")
-        return handler.reply(200, json.dumps(whole).encode())
+        return handler.reply(200, content)
+
+
+def tokens_per_reply(api):
+    return INPUT + OUTPUT + CACHE_READ + (CACHE_WRITE if api == "anthropic" else 0)
+
+
+def _named(event):
+    return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
+
+
+_ERRORS = {
+    "anthropic": _named({"type": "error", "error": {"type": "overloaded_error", "message": "scripted failure"}}),
+    "responses": _named(
+        {"type": "response.failed", "response": {"error": {"code": "server_error", "message": "scripted failure"}}}
+    ),
+    "chat": f"data: {json.dumps({'error': {'code': 502, 'message': 'scripted failure'}})}\n\n",
+}
 
 
 def _messages(request, reply, number):
@@ -165,7 +238,42 @@ def _messages(request, reply, number):
         {"type": "message_stop"},
     ]
     whole = message | {"content": [block], "stop_reason": stop, "usage": usage | {"output_tokens": OUTPUT}}
-    return whole, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
+    return whole, [_named(event) for event in events]
+
+
+def _responses(request, reply, number):
+    if isinstance(reply, Say):
+        part = {"type": "output_text", "text": reply.text, "annotations": []}
+        item = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": [part]}
+        opening, kind, text = item | {"content": []}, "output_text", reply.text
+    else:
+        text = reply.arguments if isinstance(reply.arguments, str) else json.dumps(reply.arguments)
+        call, field_name, kind = (
+            ("custom_tool_call", "input", "custom_tool_call_input")
+            if reply.custom
+            else ("function_call", "arguments", "function_call_arguments")
+        )
+        item = {"type": call, "id": f"fc_{number}", "call_id": f"call_x{number}", "name": reply.tool, field_name: text}
+        item |= {"namespace": reply.namespace} if reply.namespace else {}
+        opening = item | {field_name: ""}
+    item["status"] = "completed"
+    usage = {
+        "input_tokens": INPUT + CACHE_READ,
+        "input_tokens_details": {"cached_tokens": CACHE_READ},
+        "output_tokens": OUTPUT,
+        "output_tokens_details": {"reasoning_tokens": 0},
+        "total_tokens": INPUT + CACHE_READ + OUTPUT,
+    }
+    head = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": request.body["model"]}
+    whole = head | {"status": "completed", "error": None, "output": [item], "usage": usage}
+    events = [
+        {"type": "response.created", "response": head | {"status": "in_progress", "output": [], "usage": None}},
+        {"type": "response.output_item.added", "output_index": 0, "item": opening},
+        {"type": f"response.{kind}.delta", "output_index": 0, "content_index": 0, "item_id": item["id"], "delta": text},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
+    ]
+    return whole, [_named(event | {"sequence_number": index}) for index, event in enumerate(events)]
 
 
 def _chat(request, reply, number):

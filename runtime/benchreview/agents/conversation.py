@@ -10,7 +10,7 @@ from typing import Any, cast
 import httpx2
 from pydantic_ai import messages as parts
 from pydantic_ai.direct import model_request
-from pydantic_ai.exceptions import AgentRunError, ModelHTTPError
+from pydantic_ai.exceptions import AgentRunError
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -18,6 +18,7 @@ from pydantic_ai.tools import ToolDefinition
 from benchreview.errors import Fault
 from benchreview.files import valid_text
 from benchreview.gateway import Door
+from benchreview.gateway.provider import MAX_REPLY_TOKENS, ProviderFault
 from benchreview.trajectory import ToolCall
 
 Picture = tuple[bytes, str]
@@ -54,24 +55,39 @@ class _ThroughDoor(httpx2.AsyncBaseTransport):
         return httpx2.Response(reply.status, headers={"content-type": reply.content_type}, content=body)
 
 
-def _model(door: Door) -> tuple[Model, dict[str, Any]]:
+def _model(door: Door, effort: str | None) -> tuple[Model, dict[str, Any]]:
     """The SDKs get no key and do not retry: the gateway does both."""
     client = httpx2.AsyncClient(transport=_ThroughDoor(door), trust_env=False, timeout=3600)
-    if door.route.api == "anthropic":
+    route = door.route
+    settings: dict[str, Any] = {"thinking": False if effort == "none" else effort} if effort else {}
+    if route.api == "anthropic":
         from anthropic import AsyncAnthropic
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
         anthropic = AsyncAnthropic(api_key="none", base_url=_ADDRESS, http_client=client, max_retries=0)
-        caching = {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
-        model = AnthropicModel(door.route.name, provider=AnthropicProvider(anthropic_client=anthropic))
-        return model, {"max_tokens": 20_000, **caching}
+        settings |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
+        model = AnthropicModel(route.name, provider=AnthropicProvider(anthropic_client=anthropic))
+        return model, settings | {"max_tokens": MAX_REPLY_TOKENS}
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
     openai = AsyncOpenAI(api_key="none", base_url=f"{_ADDRESS}/v1", http_client=client, max_retries=0)
-    return OpenAIChatModel(door.route.name, provider=OpenAIProvider(openai_client=openai)), {}
+    if route.provider == "openrouter":  # its own class sends reasoning back, and marks what is to be cached
+        from pydantic_ai.models.openrouter import OpenRouterModel
+        from pydantic_ai.providers.openrouter import OpenRouterProvider
+
+        settings |= {"openrouter_cache_instructions": True, "openrouter_cache_messages": True}
+        return OpenRouterModel(route.name, provider=OpenRouterProvider(openai_client=openai)), settings
+    settings = {"openai_reasoning_effort": effort} if effort else {}  # `thinking` is dropped for unknown models
+    provider = OpenAIProvider(openai_client=openai)
+    if route.api == "responses":
+        return OpenAIResponsesModel(route.name, provider=provider), settings | {"openai_store": False}
+    # OpenAI's own Chat Completions refuses tools with reasoning. Another server may not, and can speak for itself.
+    profile = OpenAIModelProfile(openai_chat_function_tools_require_reasoning_off=False)
+    return OpenAIChatModel(route.name, provider=provider, profile=profile), settings
 
 
 class Conversation:
@@ -79,11 +95,7 @@ class Conversation:
         self, door: Door, instructions: str, tools: Mapping[str, tuple[str, dict[str, Any]]], effort: str | None
     ) -> None:
         self._door = door
-        self._model, self._settings = _model(door)
-        if effort and door.route.api == "chat":  # sent as it is: pydantic-ai drops `thinking` for unknown models
-            self._settings["openai_reasoning_effort"] = effort
-        elif effort:
-            self._settings["thinking"] = False if effort == "none" else effort
+        self._model, self._settings = _model(door, effort)
         self._tools = ModelRequestParameters(
             function_tools=[
                 ToolDefinition(name=name, description=text, parameters_json_schema=schema, strict=False)
@@ -134,8 +146,7 @@ class Conversation:
             except AgentRunError as error:
                 # Providers have no common code for a full context, so after any refusal, try with less.
                 fault = self._door.fault
-                too_long = isinstance(error, ModelHTTPError) and error.status_code in (400, 413)
-                if not (too_long and fault and fault.code == "provider_refused" and self._make_room()):
+                if not (isinstance(fault, ProviderFault) and fault.status in (400, 413) and self._make_room()):
                     raise fault or Fault("provider_error", f"{self._door.route.id}: {str(error)[:500]}") from None
 
     def _make_room(self) -> bool:

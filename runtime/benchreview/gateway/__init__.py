@@ -1,6 +1,6 @@
-"""The one door to models: the allowlist, the keys, the check on each request and the ledger."""
+"""The one door to models: the allowlist, the keys, the check on each request, the caps and the ledger."""
 
-from benchreview.gateway.door import Door, Gateway, Reply
-from benchreview.gateway.models import Route, route
+from benchreview.gateway.door import Door, Gateway, Reply, admit
+from benchreview.gateway.models import Api, Route, route
 
-__all__ = ["Door", "Gateway", "Reply", "Route", "route"]
+__all__ = ["Api", "Door", "Gateway", "Reply", "Route", "admit", "route"]

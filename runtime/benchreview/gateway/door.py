@@ -1,36 +1,40 @@
-"""Carrying one role's requests to its provider."""
+"""A role's way to its model. A door takes whichever API its caller speaks."""
 
 import json
+import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import tenacity
-
-from benchreview.errors import Fault
-from benchreview.gateway import checks
-from benchreview.gateway.metering import Meter
-from benchreview.gateway.models import Route, route
+from benchreview.errors import BenchError, Fault
+from benchreview.files import valid_text
+from benchreview.gateway import translate
+from benchreview.gateway.blame import REQUEST_REFUSED, Wait, Waits
+from benchreview.gateway.budget import CAP_REACHED, Budget
+from benchreview.gateway.checks import Forbidden, Json, check
+from benchreview.gateway.models import Api, Route, route
+from benchreview.gateway.prices import Prices
+from benchreview.gateway.provider import COUNT_TOKENS, Exchange, new_client
+from benchreview.gateway.replies import Event, rough_tokens
 from benchreview.options import Options
 from benchreview.results import Call, Usage
 
 if TYPE_CHECKING:
     import httpx2
 
-ATTEMPTS = 6
-MAX_RETRY_AFTER_SEC = 120
-SILENCE_SEC = 600
-"""How long a provider may send nothing."""
-
-_PATHS = {
-    "anthropic": {"/v1/messages": "/v1/messages", "/v1/messages/count_tokens": "/v1/messages/count_tokens"},
-    "chat": {"/v1/chat/completions": "/chat/completions"},
+MAX_REQUEST_BYTES = 64 * 2**20
+MAX_REFUSALS_RECORDED = 1000
+APIS: dict[str, Api] = {
+    "/v1/messages": "anthropic",
+    COUNT_TOKENS: "anthropic",
+    "/v1/responses": "responses",
+    "/v1/chat/completions": "chat",
 }
-_CHECKS = {"anthropic": checks.check_messages, "chat": checks.check_chat}
+_PASSED_HEADERS = ("anthropic-beta",)
 
 
 @dataclass
@@ -40,48 +44,35 @@ class Reply:
     body: AsyncIterator[bytes]
 
 
+def admit(model: str, options: Options, *, sealed: bool, speaks: Api | None = None) -> Route:
+    """Raise `Refusal` for a model that a role cannot use. `speaks` is the API of a caller that knows only one."""
+    found, prices = route(model, sealed=sealed, allow=options.allow_models), Prices(options.prices)
+    if options.max_cost_usd:
+        prices.require(model)
+    if speaks:
+        translate.require(found, speaks)
+    return found
+
+
 class Gateway:
     """Shared by all roles of a job."""
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._client: httpx2.AsyncClient | None = None
+        self.budget = Budget(options)
 
     def door(self, role: str, model: str, ledger: Path, *, sealed: bool) -> "Door":
-        return Door(self, role, route(model, sealed=sealed, allow=self.options.allow_models), ledger)
+        """Raises `Fault` once a cap is reached, so that no sandbox is started in vain."""
+        self.budget.check()
+        return Door(self, role, admit(model, self.options, sealed=sealed), ledger)
 
-    @property
+    @cached_property
     def client(self) -> "httpx2.AsyncClient":
-        import httpx2
-
-        if self._client is None:
-            timeout = httpx2.Timeout(SILENCE_SEC, connect=20)
-            self._client = httpx2.AsyncClient(timeout=timeout, limits=httpx2.Limits(max_connections=None))
-        return self._client
+        return new_client()
 
     async def aclose(self) -> None:
-        if self._client:
-            await self._client.aclose()
-
-
-class _Retry(Exception):
-    def __init__(self, message: str, after: float | None = None) -> None:
-        super().__init__(message)
-        self.after = after
-
-
-def _pause(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    if isinstance(error, _Retry) and error.after is not None:
-        return min(max(error.after, 0), MAX_RETRY_AFTER_SEC)
-    return tenacity.wait_exponential_jitter(0.5, 30, jitter=0.5)(state)
-
-
-def _retry_after(header: str) -> float | None:
-    """Seconds, or an HTTP date."""
-    with suppress(ValueError):
-        return float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-    return None
+        if "client" in vars(self):
+            await self.client.aclose()
 
 
 class Door:
@@ -89,138 +80,135 @@ class Door:
 
     def __init__(self, gateway: Gateway, role: str, route: Route, ledger: Path) -> None:
         self.route = route
-        self.fault: Fault | None = None
-        """The provider's failure of the latest request, retried or not. A later success clears it."""
         self._gateway = gateway
         self._role = role
         self._ledger = ledger
-        self._lost_sec = 0.0
-        self._waiting_since: dict[object, float] = {}
+        self._waits = Waits(route.id)
+        self._refusals = 0
+
+    @property
+    def fault(self) -> Fault | None:
+        """The latest failure that the caller was given and has not recovered from."""
+        return self._waits.fault
 
     def blame(self, budget_sec: float) -> Fault | None:
-        """For a role that ran out of time: the provider's fault, if that is why."""
-        waiting = time.monotonic() - min(self._waiting_since.values()) if self._waiting_since else 0
-        if not self.fault and self._lost_sec + waiting > budget_sec / 2:
-            return Fault("provider_stalled", f"{self.route.id} gave no answer for most of the {budget_sec:g} s allowed")
-        return self.fault
+        """For a role that ran out of time: why, if that was not its own doing."""
+        return self._waits.after_timeout(budget_sec)
+
+    def blame_exit(self, *, failed: bool) -> Fault | None:
+        """For a role that ended by itself: why, if that was not its own doing."""
+        return self._waits.after_exit(failed=failed)
 
     @asynccontextmanager
     async def request(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Reply]:
-        """Answer one HTTP request. `headers` have lower-case names. What may not pass gets a 400, and is recorded."""
-        path = path.partition("?")[0]
-        try:
-            payload = self._check(method, path, body)
-        except checks.Forbidden as reason:
-            self._record(path, 400, refused=str(reason))
-            yield _error(400, f"refused by the gateway: {reason}")
-            return
-        streamed = bool(payload.get("stream"))
-        if streamed and self.route.api == "chat":
-            payload["stream_options"] = {"include_usage": True}
-        content = json.dumps(payload).encode()  # what was checked, not bytes that another parser might read otherwise
-        try:
-            response = await self._send(path, headers, content, streamed)
-        except _Retry:
-            assert self.fault
-            yield _error(400, self.fault.message)  # not a 5xx, which the caller would retry in its turn
-            return
-        if not response.is_success:
-            self.fault = Fault("provider_refused", self._describe(response))
-            yield _error(response.status_code, self.fault.message)
-            return
-        self.fault = None
-        meter = Meter(self.route, len(content), streamed)
-        if not streamed:
-            meter.feed(response.content)
-        try:
-            reply = self._relay(response, meter) if streamed else _once(response.content)
-            yield Reply(200, response.headers.get("content-type", "application/json"), reply)
-        finally:
-            self._record(path, 200, usage=Usage() if path.endswith("count_tokens") else meter.usage())
-            await response.aclose()
+        """Answer one HTTP request. `headers` have lower-case names.
 
-    def _check(self, method: str, path: str, body: bytes) -> dict[str, Any]:
-        if method != "POST" or path not in _PATHS[self.route.api]:
-            raise checks.Forbidden(f"the path {method} {path[:100]!r} is not allowed")
+        Every failure is a 400, on which callers stop: whatever was worth retrying has been retried.
+        """
+        path, wait = path.partition("?")[0], Wait()
+        if method == "POST" and path in APIS and path != COUNT_TOKENS:
+            self._waits.add(wait)
+        gateway, answered = self._gateway, partial(self._waits.answered, wait)
+        exchange = Exchange(gateway.client, gateway.budget, self.route, wait, partial(self._record, path), answered)
         try:
-            payload: dict[str, Any] = json.loads(body)
-            if payload["model"] != self.route.name:
-                raise checks.Forbidden(f"this role's model is {self.route.name}, not {str(payload['model'])[:100]!r}")
-            _CHECKS[self.route.api](payload)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise checks.Forbidden("the request is malformed") from None
+            try:
+                reply = await self._answer(exchange, path, headers, self._checked(method, path, body))
+            except (Forbidden, BenchError) as error:
+                reply = error_reply(self._fail(wait, path, error).message)
+            yield reply
+        finally:
+            wait.ended = wait.ended or time.monotonic()
+            await exchange.aclose()
+
+    def _checked(self, method: str, path: str, body: bytes) -> Json:
+        if method != "POST" or path not in APIS:
+            raise Forbidden(f"the path {method[:10]} {path[:100]!r} is not allowed")
+        if len(body) > MAX_REQUEST_BYTES:
+            raise Forbidden(f"the request is larger than {MAX_REQUEST_BYTES // 2**20} MiB")
+        try:
+            payload: Json = json.loads(body)
+        except (ValueError, RecursionError):
+            raise Forbidden("the request is not JSON") from None
+        check(APIS[path], payload, self.route.name)
         return payload
 
-    async def _send(self, path: str, given: Mapping[str, str], content: bytes, streamed: bool) -> "httpx2.Response":
-        import httpx2
+    async def _answer(self, exchange: Exchange, path: str, headers: Mapping[str, str], body: Json) -> Reply:
+        api = speaks = APIS[path]
+        streamed, counting = bool(body.get("stream")), path == COUNT_TOKENS
+        if counting and self.route.provider != "anthropic":  # few others have this path
+            self._record(path, 200, Usage())
+            return _whole(200, json.dumps({"input_tokens": rough_tokens(body)}).encode())
+        translation = None
+        if speaks not in self.route.addresses:
+            translation = translate.Translation(self.route, speaks)
+            api, body, headers = self.route.api, translation.request(body), {}
+            check(api, body, self.route.name)
+        if api == "chat" and streamed:
+            body["stream_options"] = {"include_usage": True}
+        if api == "responses":
+            body["store"] = False
+        passed = {
+            name: headers[name] for name in _PASSED_HEADERS if re.fullmatch(r"[\w ,.=-]+", headers.get(name, ""), re.A)
+        }
+        first = await exchange.start(api, body, passed, counting=counting)
+        if streamed and not counting:
+            return Reply(200, "text/event-stream", self._relay(exchange, path, first, translation))
+        return _whole(200, translation.whole(first.raw) if translation else first.raw)
 
-        headers = {"content-type": "application/json"}
-        if self.route.api == "anthropic":
-            headers |= {"x-api-key": self.route.key, "anthropic-version": "2023-06-01"}
-            headers |= {"anthropic-beta": given["anthropic-beta"]} if "anthropic-beta" in given else {}
-        elif self.route.key:
-            headers["authorization"] = f"Bearer {self.route.key}"
-        client, url = self._gateway.client, self.route.base_url + _PATHS[self.route.api][path]
-        first = latest = time.monotonic()
-        self._waiting_since[ticket := object()] = first  # stays if we are cancelled, for `blame`
-
-        async def attempt() -> httpx2.Response:
-            nonlocal latest
-            latest = time.monotonic()
-            try:
-                response = await client.send(
-                    client.build_request("POST", url, headers=headers, content=content), stream=True
-                )
-                if not streamed or not response.is_success:
-                    await response.aread()
-            except httpx2.HTTPError as error:
-                self._record(path, 0)
-                problem = _Retry(f"{self.route.id} could not be reached: {type(error).__name__} {error}")
-            else:
-                if not response.is_success:
-                    self._record(path, response.status_code)
-                if response.status_code not in (408, 409, 429) and response.status_code < 500:
-                    return response
-                problem = _Retry(self._describe(response), _retry_after(response.headers.get("retry-after", "")))
-            self.fault = Fault("provider_error", str(problem))
-            raise problem
-
-        retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception_type(_Retry),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=_pause,
-            reraise=True,
-        )
-        response: httpx2.Response = await retrying(attempt)
-        del self._waiting_since[ticket]
-        self._lost_sec += latest - first
-        return response
-
-    async def _relay(self, response: "httpx2.Response", meter: Meter) -> AsyncIterator[bytes]:
-        import httpx2
-
+    async def _relay(
+        self, exchange: Exchange, path: str, event: Event | None, translation: translate.Translation | None
+    ) -> AsyncIterator[bytes]:
         try:
-            async for chunk in response.aiter_bytes():
-                meter.feed(chunk)
-                yield chunk
-        except httpx2.HTTPError as error:
-            self.fault = Fault("provider_error", f"{self.route.id} cut its reply short: {type(error).__name__}")
+            while event:
+                for part in translation.event(event) if translation else [event]:
+                    yield part.raw
+                event = await anext(exchange.rest, None)
+            for part in translation.end() if translation else []:
+                yield part.raw
+        except Fault as fault:
+            yield _error_event(APIS[path], self._fail(exchange.wait, path, fault).message).raw
 
-    def _describe(self, response: "httpx2.Response") -> str:
-        text = response.text.replace(self.route.key, "[key]") if self.route.key else response.text
-        return f"{self.route.id} answered HTTP {response.status_code}: {text[:500]}"
+    def _fail(self, wait: Wait, path: str, error: Forbidden | BenchError) -> Fault:
+        if isinstance(error, Forbidden):
+            fault = Fault(REQUEST_REFUSED, f"refused by the gateway: {error}")
+        else:
+            fault = error if isinstance(error, Fault) else Fault(error.code, error.message)
+        if fault.code in (REQUEST_REFUSED, CAP_REACHED) and self._refusals < MAX_REFUSALS_RECORDED:
+            self._refusals += 1
+            self._record(path, 400, Usage(), refused=str(error))
+        wait.fault, wait.final, wait.ended = fault, True, time.monotonic()
+        return fault
 
-    def _record(self, path: str, status: int, usage: Usage | None = None, refused: str | None = None) -> None:
-        call = Call(role=self._role, model=self.route.id, path=path[:200], status=status, refused=refused)
-        call.usage = usage or Usage()
-        call.append_to(self._ledger)
+    def _record(
+        self, path: str, status: int, usage: Usage, error: str | None = None, refused: str | None = None
+    ) -> None:
+        call = Call(
+            role=self._role,
+            model=self.route.id,
+            path=valid_text(path[:200]),
+            status=status,
+            usage=usage,
+            refused=refused and valid_text(refused),
+            error=error and valid_text(error),
+        )
+        self._gateway.budget.record(call, self._ledger)
 
 
-async def _once(content: bytes) -> AsyncIterator[bytes]:
-    yield content
-
-
-def _error(status: int, message: str) -> Reply:
-    """In a shape that both APIs' clients read."""
+def error_reply(message: str) -> Reply:
+    """In a shape that every API's clients read."""
     body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    return Reply(status, "application/json", _once(json.dumps(body).encode()))
+    return _whole(400, json.dumps(body).encode())
+
+
+def _error_event(api: Api, message: str) -> Event:
+    error = {"type": "api_error", "code": "server_error", "message": message}
+    if api == "responses":
+        return Event.of({"type": "response.failed", "response": {"status": "failed", "error": error}})
+    return Event.of({"type": "error", "error": error} if api == "anthropic" else {"error": error})
+
+
+def _whole(status: int, content: bytes) -> Reply:
+    async def once() -> AsyncIterator[bytes]:
+        yield content
+
+    return Reply(status, "application/json", once())

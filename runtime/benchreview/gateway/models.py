@@ -7,8 +7,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal
+from urllib.parse import urlsplit
 
 from benchreview.errors import Refusal
+
+Api = Literal["anthropic", "responses", "chat"]
+"""Anthropic Messages, OpenAI Responses and OpenAI Chat Completions."""
 
 ADDRESSES = {
     "anthropic": "https://api.anthropic.com",
@@ -53,38 +57,68 @@ class Route:
     id: str
     provider: str
     name: str
-    api: Literal["anthropic", "chat"]
-    base_url: str
+    addresses: dict[Api, str]
+    """Each API that the provider speaks, the best first."""
     key: str = field(repr=False)
+
+    @property
+    def api(self) -> Api:
+        """What the built-in agent speaks, and what other APIs are translated into."""
+        return next(iter(self.addresses))
+
+
+def variable(provider: str, suffix: str) -> str:
+    return re.sub(r"\W", "_", provider.upper()) + "_" + suffix
 
 
 def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
     """Refuses a model that a sealed role may not use, and one without an address or a key."""
     provider, _, name = model.partition("/")
-    if not re.fullmatch(r"[A-Za-z][\w.-]*", provider) or not name:
+    if not re.fullmatch(r"[A-Za-z][\w.-]*/\S+", model):
         raise Refusal("bad_model", f"{model}: a model is named provider/name, as in anthropic/claude-sonnet-4-6")
     provider = provider.lower()
-    prefix = re.sub(r"\W", "_", provider.upper())
-    base_url = (os.environ.get(f"{prefix}_BASE_URL", "").strip() or ADDRESSES.get(provider, "")).rstrip("/")
-    if provider == "anthropic":
-        base_url = base_url.removesuffix("/v1")
-    key = os.environ.get(f"{prefix}_API_KEY", "").strip()
-    found = Route(model, provider, name, "anthropic" if provider == "anthropic" else "chat", base_url, key)
+    key_variable = variable(provider, "API_KEY")
+    found = Route(model, provider, name, _addresses(provider), os.environ.get(key_variable, "").strip())
     if sealed:
-        _admit(found, [*allow, os.environ.get("BENCHFLOW_RESTRICTED_WEB_MODELS", "")])
-    if not re.match(r"https?://[^/\s]", base_url):
+        _check_allowlist(found, [*allow, os.environ.get("BENCHFLOW_RESTRICTED_WEB_MODELS", "")])
+    if not found.addresses:
         raise Refusal(
-            "no_address", f"{model}: set {prefix}_BASE_URL to the provider's address, such as https://host/v1"
+            "no_address",
+            f"{model}: set {variable(provider, 'BASE_URL')} to the provider's address, such as https://host/v1",
         )
-    own_server = provider == "ollama" or (provider not in ADDRESSES and base_url.startswith("http://"))
-    if not key and not own_server:
-        raise Refusal("no_key", f"{model}: set {prefix}_API_KEY in the environment")
-    if not (key.isascii() and key.isprintable()):
-        raise Refusal("no_key", f"{prefix}_API_KEY holds a character that no key has")
+    own_server = provider == "ollama" or (provider not in ADDRESSES and found.addresses[found.api].startswith("http:"))
+    if not found.key and not own_server:
+        raise Refusal("no_key", f"{model}: set {key_variable} in the environment")
+    if not (found.key.isascii() and found.key.isprintable()):
+        raise Refusal("no_key", f"{key_variable} holds a character that no key has")
     return found
 
 
-def _admit(model: Route, allow: list[str]) -> None:
+def _addresses(provider: str) -> dict[Api, str]:
+    base = _address(provider, "BASE_URL") or ADDRESSES.get(provider, "")
+    found: dict[Api, str]
+    if provider == "anthropic":
+        found = {"anthropic": base}
+    elif base == ADDRESSES["openai"]:  # whose newer models take tools with reasoning only through Responses
+        found = {"responses": base, "chat": base}
+    else:
+        found = {
+            "chat": base,
+            "responses": _address(provider, "RESPONSES_BASE_URL") or (base if provider == "openai" else ""),
+            "anthropic": _address(provider, "ANTHROPIC_BASE_URL"),
+        }
+    return {api: url.removesuffix("/v1") if api == "anthropic" else url for api, url in found.items() if url}
+
+
+def _address(provider: str, suffix: str) -> str:
+    name = variable(provider, suffix)
+    url = os.environ.get(name, "").strip().rstrip("/")
+    if url and not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?", url):
+        raise Refusal("no_address", f"{name} must be an address such as https://host/v1, with no login and no query")
+    return url
+
+
+def _check_allowlist(model: Route, allow: list[str]) -> None:
     if _matches(model.id, SEARCHES):
         raise Refusal(
             "model_refused",
@@ -92,10 +126,11 @@ def _admit(model: Route, allow: list[str]) -> None:
             "another, or open that role's network with --open-network or --reviewer-open-network.",
         )
     vouched = [entry.strip() for entries in allow for entry in entries.split(",")]
-    if _matches(model.id, vouched) or (model.api == "chat" and f"openai/{model.name}" in vouched):
+    if _matches(model.id, vouched) or (model.provider != "anthropic" and f"openai/{model.name}" in vouched):
         return
     listed = _matches(model.id, NO_SEARCH)
-    if not listed or model.base_url != ADDRESSES[model.provider]:
+    origins = {urlsplit(url)[:2] for url in model.addresses.values()}
+    if not listed or origins != {urlsplit(ADDRESSES[model.provider])[:2]}:
         why = "is not at its provider's own address" if listed else "is not on the list of models without web search"
         raise Refusal(
             "model_refused",

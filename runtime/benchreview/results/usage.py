@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError, computed_field
 
@@ -39,13 +40,18 @@ class Usage(BaseModel):
 class Call(BaseModel):
     """One line of a calls.jsonl: a request to the gateway. It is written at once, so a crash loses no cost."""
 
+    format: Literal[1] = 1
     role: str
     """agent, test, reviewer or judges."""
     model: str
     path: str
     status: int
+    """The provider's, 0 where none came, or 400 for a refusal."""
     usage: Usage = Usage()
     refused: str | None = None
+    """Why the gateway did not send it on."""
+    error: str | None = None
+    """How the provider failed."""
 
     def append_to(self, ledger: Path) -> None:
         ledger.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,158 @@
+"""Reading a provider's reply, whole or streamed: whether it is a finished reply, and what it used."""
+
+import json
+import re
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from benchreview.gateway.checks import Json
+from benchreview.gateway.models import Api
+from benchreview.results import Usage
+
+_BLANK_LINE = re.compile(rb"\r?\n\r?\n")
+_TEXT_FIELDS = ("text", "thinking", "partial_json", "content", "reasoning_content", "arguments", "delta")
+
+
+class BadReply(Exception):
+    """What the provider sent in place of a reply, worded to follow the model's name."""
+
+
+@dataclass
+class Event:
+    """One server-sent event."""
+
+    raw: bytes
+    data: bytes
+
+    @staticmethod
+    def of(body: Json) -> "Event":
+        data = json.dumps(body).encode()
+        name = f"event: {body['type']}\n".encode() if "type" in body else b""
+        return Event(name + b"data: " + data + b"\n\n", data)
+
+
+DONE = Event(b"data: [DONE]\n\n", b"[DONE]")
+
+
+async def events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[Event]:
+    pending = bytearray()
+    async for chunk in chunks:
+        searched = max(0, len(pending) - 3)
+        pending += chunk
+        while end := _BLANK_LINE.search(pending, searched):
+            yield _event(bytes(pending[: end.start()]))
+            del pending[: end.end()]
+            searched = 0
+    if pending.strip():
+        yield _event(bytes(pending).strip())
+
+
+def _event(block: bytes) -> Event:
+    data = [line.removeprefix(b"data:").strip() for line in block.splitlines() if line.startswith(b"data:")]
+    return Event(block + b"\n\n", b"\n".join(data))
+
+
+def rough_tokens(value: Any) -> int:
+    """A request's size where nobody counted it: four characters a token, and a flat rate for an image or a file."""
+    text, images = re.subn(r"[A-Za-z0-9+/]{1000,}", "", json.dumps(value, ensure_ascii=False))
+    return len(text) // 4 + 1000 * images
+
+
+def _text_length(value: Any, name: str = "") -> int:
+    if isinstance(value, dict):
+        return sum(_text_length(item, key) for key, item in value.items())
+    if isinstance(value, list):
+        return sum(map(_text_length, value))
+    return len(value) if isinstance(value, str) and name in _TEXT_FIELDS else 0
+
+
+class Reader:
+    """Fed one reply. Raises `BadReply` for an error or for anything that is not a reply."""
+
+    def __init__(self, api: Api, request: Json) -> None:
+        self.started = False
+        self.finished = False
+        """The model has said all. In Chat Completions, the usage may still follow."""
+        self.closed = False
+        self._api = api
+        self._request = request
+        self._counts: Json = {}
+        self._characters = 0
+
+    def whole(self, content: bytes) -> None:
+        body = self._read(content)
+        if self._api == "chat":
+            sound = any(isinstance(choice.get("message"), dict) for choice in body.get("choices") or [])
+        elif self._api == "anthropic":
+            sound = isinstance(body.get("content"), list)
+        else:
+            sound = isinstance(body.get("output"), list) and body.get("status") in (None, "completed", "incomplete")
+        if not sound:
+            raise _not_a_reply(content)
+        self.started = self.finished = self.closed = True
+
+    def event(self, event: Event) -> None:
+        if event.data == DONE.data:
+            self.finished, self.closed = self.started and self._api == "chat", True
+        elif event.data:
+            body = self._read(event.data)
+            if self._api == "chat":
+                self.started |= bool(body.get("choices"))
+                self.finished |= any(choice.get("finish_reason") for choice in body.get("choices") or [])
+            else:
+                self.started |= body.get("type") not in (None, "ping")
+                self.finished = body.get("type") in ("message_stop", "response.completed", "response.incomplete")
+                self.closed = self.finished
+        elif not event.raw.startswith((b":", b"event:", b"id:", b"retry:", b"\r", b"\n")):
+            raise _not_a_reply(event.raw)
+
+    def _read(self, content: bytes) -> Json:
+        try:
+            body: Json = json.loads(content)
+            inner = next((body[key] for key in ("message", "response") if isinstance(body.get(key), dict)), body)
+            # A later event's counts are running totals, so they replace the earlier ones.
+            self._counts |= {key: value for key, value in (inner.get("usage") or {}).items() if value is not None}
+            if "delta" in body.get("type", "delta") or "role" in body:  # other events repeat the text
+                self._characters += _text_length(body)
+            failed = body.get("type") in ("error", "response.failed") or inner.get("error")
+            failed = failed or any(choice.get("finish_reason") == "error" for choice in body.get("choices") or [])
+        except (ValueError, AttributeError, TypeError, RecursionError):
+            raise _not_a_reply(content) from None
+        if failed:
+            raise BadReply(f"sent an error: {json.dumps(inner.get('error') or body)}")
+        return body
+
+    def _count(self, *path: str) -> int:
+        value: Any = self._counts
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        return int(value) if isinstance(value, int | float) and 0 < value < 1e12 else 0
+
+    @property
+    def hour_writes(self) -> int:
+        return self._count("cache_creation", "ephemeral_1h_input_tokens")
+
+    def usage(self) -> Usage:
+        """The provider's figures. What it has not reported is estimated, so that a cap still holds."""
+        count = self._count
+        if self._api == "anthropic":
+            sent, said = count("input_tokens"), count("output_tokens")
+            read, written = count("cache_read_input_tokens"), count("cache_creation_input_tokens")
+        else:
+            sent_name, said_name = ("prompt", "completion") if self._api == "chat" else ("input", "output")
+            sent, details = count(f"{sent_name}_tokens"), f"{sent_name}_tokens_details"
+            said = max(count(f"{said_name}_tokens"), count("total_tokens") - sent)  # Gemini's leaves out reasoning
+            read = count(details, "cached_tokens") or count("prompt_cache_hit_tokens")
+            written = count(details, "cache_write_tokens")
+            sent = max(0, sent - read - written)
+        usage = Usage(input_tokens=sent, output_tokens=said, cache_read_tokens=read, cache_write_tokens=written)
+        if not self.finished or not usage.total_tokens:
+            usage.estimated = True
+            usage.input_tokens = sent if sent + read + written else rough_tokens(self._request)
+            usage.output_tokens = max(said, self._characters // 4)
+        return usage
+
+
+def _not_a_reply(content: bytes) -> BadReply:
+    return BadReply(f"sent something that is not a reply: {content[:2000].decode(errors='replace').strip()!r}")
