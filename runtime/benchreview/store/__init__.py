@@ -2,5 +2,16 @@
 
 from benchreview.store.later import ReviewJobDir, StabilityDir, later_reviews
 from benchreview.store.layout import JobDir, ReviewDir, TrialDir
+from benchreview.store.stored import StoredJob, find_jobs, open_job
 
-__all__ = ["JobDir", "ReviewDir", "ReviewJobDir", "StabilityDir", "TrialDir", "later_reviews"]
+__all__ = [
+    "JobDir",
+    "ReviewDir",
+    "ReviewJobDir",
+    "StabilityDir",
+    "StoredJob",
+    "TrialDir",
+    "find_jobs",
+    "later_reviews",
+    "open_job",
+]

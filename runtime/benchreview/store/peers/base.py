@@ -1,0 +1,163 @@
+"""What we need of another harness's trial, and its conversion to our layout."""
+
+import hashlib
+import os
+import posixpath
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar
+
+from benchreview import files
+from benchreview.errors import BenchError, Refusal
+from benchreview.results import Cause, ReviewReport, TrialResult, Usage
+from benchreview.results.later import Harness
+from benchreview.sandbox import Member
+from benchreview.snapshot import LeftOut, Writer, within
+from benchreview.store.host import folders_to, host_members
+from benchreview.store.layout import TrialDir
+from benchreview.trajectory import Trajectory
+
+MAX_RECORD_BYTES = 256 * 2**20
+MAX_TEST_OUTPUT_BYTES = 256 * 2**20
+
+
+@dataclass
+class Saved:
+    """The part of an agent's sandbox that a harness kept."""
+
+    places: dict[str, Path] = field(default_factory=dict)
+    """Each kept path of the sandbox, and where it lies now."""
+    workspace: str | None = None
+    """None if the harness does not say."""
+    left_out: list[LeftOut] = field(default_factory=list)
+
+
+@dataclass
+class PeerTrial(ABC):
+    harness: ClassVar[Harness]
+    marks: ClassVar[dict[str, set[str]]]
+    """The keys by which its config.json and its result.json are known."""
+
+    path: Path
+
+    @staticmethod
+    @abstractmethod
+    def count(job: Path, trials: list[TrialResult]) -> list[TrialResult]:
+        """The trials that make up a job, given those that have a folder."""
+
+    @staticmethod
+    @abstractmethod
+    def task_digest(task: Path, without: Path | None = None) -> str:
+        """A task's digest as this harness takes it, one file left out."""
+
+    @abstractmethod
+    def _read(self, path: Path) -> TrialResult: ...
+
+    @abstractmethod
+    def _saved(self) -> Saved: ...
+
+    @abstractmethod
+    def trajectory(self) -> Trajectory | None: ...
+
+    def _verifier(self) -> Path | None:
+        return self._own("verifier")
+
+    def reports(self) -> list[ReviewReport]:
+        """The harness's own reviews."""
+        return []
+
+    def task_copies(self) -> list[Path]:
+        return []
+
+    def read(self) -> TrialResult:
+        name = self.path.name
+        try:
+            path = self._own("result.json")
+            return self._read(path) if path else unfinished(name)
+        except Refusal as refusal:
+            return unfinished(name, Cause.of("task", refusal))
+
+    def stage(self, into: TrialDir, workspace: str) -> list[str]:
+        """Copy the evidence into our layout. Gives what a reviewer must be told is missing."""
+        return [
+            *self._stage_files(into.snapshot, workspace),
+            *self._stage_trajectory(into.trajectory),
+            *self._stage_test_output(into.verifier),
+        ]
+
+    def _stage_files(self, folder: Path, workspace: str) -> list[str]:
+        saved = self._saved()
+        workspace = _sandbox_path(saved.workspace or workspace) or workspace
+        places = {clean: source for path, source in saved.places.items() if (clean := _sandbox_path(path))}
+        kept = {workspace, *places}
+        roots = sorted(path for path in kept if not within(path, kept - {path}))
+        with Writer(folder, workspace, roots, None) as writer:
+            entries = writer.snapshot.entries
+            writer.snapshot.left_out += saved.left_out
+            for path in sorted(kept):
+                above = folders_to(path, next(root for root in roots if within(path, [root])))
+                if all(entries[item.path].kind == "dir" for item in above if item.path in entries):
+                    writer.add(above)
+                    writer.add(host_members(places[path], path) if path in places else [Member(path, "dir", 0o755)])
+            count = sum(entry.kind != "dir" for entry in writer.finish().entries.values())
+        if within(workspace, places):
+            return ["The starting files were not recorded, so it is not known which files were added or changed."]
+        return [
+            f"The workspace, {workspace}, was not saved"
+            + (f", only {count:,} file(s) that were asked for as artifacts." if count else ", nor was any artifact.")
+            + " A file that is missing from the evidence may well have existed: do not hold that against the work."
+        ]
+
+    def _stage_trajectory(self, path: Path) -> list[str]:
+        try:
+            trajectory = self.trajectory()
+            if trajectory:
+                trajectory.save(path)
+        except (BenchError, ValueError):  # an agent must not escape its review by damaging its own log
+            return ["The saved trajectory is damaged or too large, so what was done is not known."]
+        return [] if trajectory else ["No trajectory was saved, so what was done is not known."]
+
+    def _stage_test_output(self, folder: Path) -> list[str]:
+        source, room, skipped = self._verifier(), MAX_TEST_OUTPUT_BYTES, 0
+        found = host_members(source, str(folder)) if source and source.is_dir() else ()
+        for member in (member for member in found if member.kind == "file"):
+            if member.size > room:
+                skipped += 1
+                continue
+            room -= member.size
+            with files.atomic(Path(member.path)) as file:
+                file.writelines(member.chunks())
+        if skipped:
+            return [f"{skipped:,} file(s) of the test's output were too large to include."]
+        return [] if folder.exists() else ["The test's output was not saved."]
+
+    def _own(self, relative: str) -> Path | None:
+        """A file or folder that really lies at this place in the trial's folder."""
+        root = self.path.resolve()
+        path = root / relative
+        direct = "\0" not in relative and Path(os.path.realpath(path)) == path and path.is_relative_to(root)
+        return path if direct and (path.is_file() or path.is_dir()) else None
+
+
+def _sandbox_path(path: str) -> str:
+    """Absolute and normal; empty for the root."""
+    return posixpath.normpath("/" + path.lstrip("/")).rstrip("/")
+
+
+def unfinished(name: str, cause: Cause | None = None) -> TrialResult:
+    cause = cause or Cause(phase="task", code="unfinished", message="the trial has no result.json")
+    return TrialResult(task_name=name.rpartition("__")[0] or name, trial_name=name, agent="unknown", unscored=cause)
+
+
+def spent(with_cache: int, output: int, read: int, written: int, cost: float | None) -> Usage:
+    """Both harnesses count cached tokens as input too."""
+    uncached = max(0, with_cache - read - written)
+    return Usage(
+        input_tokens=uncached, output_tokens=output, cache_read_tokens=read, cache_write_tokens=written, cost_usd=cost
+    )
+
+
+def file_hash(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -1,0 +1,192 @@
+"""A trial as Harbor 0.26 writes it."""
+
+import hashlib
+import re
+from itertools import dropwhile
+from math import isfinite
+from pathlib import Path
+from typing import Any, ClassVar
+
+from pydantic import BaseModel, RootModel
+
+from benchreview import files, scoring, trajectory
+from benchreview.results import AgentRun, Cause, Isolation, TestRun, TrialResult, Usage
+from benchreview.snapshot import LeftOut
+from benchreview.store.peers.base import PeerTrial, Saved, file_hash, spent, unfinished
+from benchreview.trajectory import AgentInfo, ToolCall, Trajectory
+
+
+class _Tokens(BaseModel):
+    n_input_tokens: int | None = None
+    n_cache_tokens: int | None = None
+    n_output_tokens: int | None = None
+    cost_usd: float | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return spent(self.n_input_tokens or 0, self.n_output_tokens or 0, self.n_cache_tokens or 0, 0, self.cost_usd)
+
+
+class _Error(BaseModel):
+    exception_type: str
+    exception_message: str = ""
+
+
+class _Rewards(BaseModel):
+    rewards: dict[str, float] | None = None
+
+
+class _Model(BaseModel):
+    name: str
+    provider: str | None = None
+
+
+class _Agent(BaseModel):
+    name: str
+    model_info: _Model | None = None
+
+    @property
+    def model(self) -> str | None:
+        return "/".join(filter(None, [self.model_info.provider, self.model_info.name])) if self.model_info else None
+
+
+class _Step(BaseModel):
+    step_name: str = ""
+    agent_result: _Tokens | None = None
+    verifier_result: _Rewards | None = None
+    exception_info: _Error | None = None
+    agent_execution: dict[str, Any] | None = None
+    verifier: dict[str, Any] | None = None
+
+
+class _Result(_Step):
+    task_name: str
+    task_checksum: str | None = None
+    agent_info: _Agent
+    step_results: list[_Step] | None = None
+    reward_valid: bool = True
+    verifier_environment_mode: str | None = None
+    started_at: str | None = None
+    finished_at: str | None = None
+
+
+class _Artifact(BaseModel):
+    source: str
+    destination: str
+    status: str = "ok"
+    exclude: list[str] | None = None
+
+
+class _Job(BaseModel):
+    n_total_trials: int = 0
+
+
+class _Atif(Trajectory):
+    continued_trajectory_ref: str | None = None
+    subagent_trajectories: list["_Atif"] | None = None
+
+    def all_steps(self) -> list[trajectory.Step]:
+        """Without the system prompt, which says who the agent is and nothing of what it did."""
+        own = dropwhile(lambda step: step.source == "system", self.steps)
+        return [*own, *(step for part in self.subagent_trajectories or [] for step in part.all_steps())]
+
+
+class HarborTrial(PeerTrial):
+    harness = "harbor"
+    marks: ClassVar = {"config.json": {"task", "trial_name"}, "result.json": {"trial_name", "agent_info"}}
+
+    @staticmethod
+    def count(job: Path, trials: list[TrialResult]) -> list[TrialResult]:
+        """A trial that never started has no folder. The job's own result.json says how many were planned."""
+        planned = files.read_model(_Job, job / "result.json").n_total_trials if (job / "result.json").is_file() else 0
+        return trials + [unfinished(f"not-started__{n + 1}") for n in range(len(trials), min(planned, 10**6))]
+
+    @staticmethod
+    def task_digest(task: Path, without: Path | None = None) -> str:
+        """The Dirhash standard, over names and data. Empty folders do not count."""
+        entries = []
+        for path in task.iterdir():
+            if path.is_dir() and (inner := HarborTrial.task_digest(path, without)):
+                entries.append(f"dirhash:{inner}\0name:{path.name}")
+            elif path.is_file() and path != without:
+                entries.append(f"data:{file_hash(path).hex()}\0name:{path.name}")
+        text = "\0\0".join(sorted(entries))
+        return text and hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+
+    def _read(self, path: Path) -> TrialResult:
+        found = files.read_model(_Result, path)
+        parts = [found, *(found.step_results or [])]
+        errors = [part.exception_info for part in parts if part.exception_info]
+        mode = found.verifier_environment_mode
+        result = TrialResult(
+            task_name=found.task_name,
+            trial_name=self.path.name,
+            task_digest=found.task_checksum,
+            agent=found.agent_info.name,
+            model=found.agent_info.model,
+            isolation=Isolation(network="unknown", test_network="unknown", test="shared" if mode == "shared" else None),
+            started_at=found.started_at,
+            finished_at=found.finished_at,
+        )
+        if result.agent not in ("oracle", "nop"):
+            counted = [part.agent_result.usage for part in parts if part.agent_result]
+            result.usage["agent"] = Usage.sum(counted[:1] if found.agent_result else counted or [Usage(cost_usd=None)])
+        rewards = (found.verifier_result.rewards if found.verifier_result else None) or {}
+        if rewards or any(part.agent_execution for part in parts):
+            result.agent_run = AgentRun(timed_out=any(error.exception_type == "AgentTimeoutError" for error in errors))
+        reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
+        if reward is not None and isfinite(reward) and found.reward_valid:
+            result.test_run = TestRun(reward=reward, rewards={k: v for k, v in rewards.items() if isfinite(v)})
+            result.set_score(scoring.tests_only(reward))
+        elif errors:
+            phase = "image" if not result.agent_run else "test" if found.verifier and not rewards else "agent"
+            message = files.valid_text(errors[0].exception_message[:2000])
+            result.set_unscored(Cause(phase=phase, code=errors[0].exception_type, message=message))
+        else:
+            result.set_unscored(Cause(phase="test", code="no_reward", message="Harbor recorded no single reward"))
+        return result
+
+    def _record(self) -> _Result:
+        return files.read_model(_Result, self.path / "result.json")
+
+    def _parts(self) -> list[str]:
+        """Where agent/, verifier/ and artifacts/ lie: at the top, or once for each step."""
+        return [f"steps/{step.step_name}/" for step in self._record().step_results or []] or [""]
+
+    def _verifier(self) -> Path | None:
+        return self._own(self._parts()[-1] + "verifier")
+
+    def _saved(self) -> Saved:
+        saved = Saved()
+        for part in self._parts():
+            manifest = self._own(part + "artifacts/manifest.json")
+            unlisted = [_Artifact(source="/logs/artifacts", destination="artifacts")]
+            for item in files.read_model(RootModel[list[_Artifact]], manifest).root if manifest else unlisted:
+                source = self._own(part + item.destination) if item.destination.startswith("artifacts") else None
+                if source:
+                    saved.places[item.source] = source
+                    saved.left_out += [LeftOut(f"{item.source}/{name}", "excluded") for name in item.exclude or []]
+                elif item.status == "failed":
+                    saved.left_out.append(LeftOut(item.source, "it was asked for, and could not be collected"))
+        return saved
+
+    def trajectory(self) -> Trajectory | None:
+        agent = self._record().agent_info
+        whole = Trajectory(agent=AgentInfo(name=agent.name, model_name=agent.model))
+        for part in self._parts():
+            read: list[Path] = []
+            name: str | None = "trajectory.json"
+            while name and (path := self._own(f"{part}agent/{name}")) and path not in read:
+                piece = files.parse(_Atif, files.read_json(path, trajectory.MAX_BYTES), path)
+                whole.steps += piece.all_steps()
+                read, name = [*read, path], piece.continued_trajectory_ref
+            if not read and (log := self._own(f"{part}agent/{agent.name}.txt")):  # all that some agents leave
+                call = ToolCall(tool_call_id=part or "log", function_name="bash", arguments={"command": "./program"})
+                with log.open("rb") as file:
+                    text = file.read(trajectory.MAX_BYTES + 1).decode(errors="replace")
+                if agent.name != "oracle":
+                    text = re.sub(rf"(?i)\b{re.escape(agent.name)}\b", "[agent]", text)
+                whole.observe(whole.add("agent", calls=[call]), call.tool_call_id, text)
+        for number, step in enumerate(whole.steps, 1):
+            step.step_id = number
+        return whole if whole.steps else None
