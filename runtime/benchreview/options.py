@@ -87,3 +87,8 @@ class Options(BaseModel):
     sandbox: Literal["docker", "kubernetes"] = "docker"
     sandbox_settings: dict[str, str] = {}
     """Settings that only one backend knows."""
+
+    def digests(self) -> dict[str, str]:
+        """One for each option that is not at its default."""
+        chosen = self.model_dump(mode="json", exclude_defaults=True)
+        return {name: files.digest(value)[:16] for name, value in chosen.items()}

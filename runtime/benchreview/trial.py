@@ -5,18 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-import anyio
-
 from benchreview import files, scoring
 from benchreview.attempt import attempt
 from benchreview.concurrency import blocking
 from benchreview.control import find_level, oracle_passes
 from benchreview.environment import Environment, Runtime
 from benchreview.errors import Fault, LimitHit, explain
-from benchreview.options import AgentSpec, Options
+from benchreview.options import Options
 from benchreview.results import Cause, ReviewReport, TestRun, TrialResult
-from benchreview.results.records import now
-from benchreview.review import Subject, new_review_id, review, reviewer_info
+from benchreview.results.records import NOT_REVIEWED, now
+from benchreview.review import Subject, reviewer_info
+from benchreview.review.panel import convene, failures
 from benchreview.rubric import Rubric, load_rubric
 from benchreview.sandbox import Sandbox
 from benchreview.snapshot import Snapshot
@@ -37,7 +36,7 @@ class Trial:
     validation: Literal["validated", "failed", "unchecked"] = "unchecked"
     on_phase: Callable[[str], None] = lambda phase: None
     result: TrialResult = field(init=False)
-    _phase: str = field(init=False, default="image")
+    _phase: str = field(init=False, default="agent")
 
     async def run(self) -> TrialResult:
         """Do each phase that the folder does not hold yet, and write result.json."""
@@ -45,6 +44,8 @@ class Trial:
         files.remove_partials(self.folder.path)
         try:
             async with self.runtime.work_slots:
+                if not self.result.agent_run and not self.result.failure:
+                    self.runtime.gateway.budget.check()  # past a cap, no image is built and no agent starts
                 self._enter("image")
                 environment = await self.runtime.environment(self.task)
                 try:
@@ -99,29 +100,9 @@ class Trial:
         self._enter("review")
         rubric = self.task.rubric or load_rubric(files.DATA / "rubrics/default.json")
         subject = Subject.of(self.task, self.folder, self.result)
-        earlier = {
-            (report.role, report.digests["reviewer"]): report for report in self.folder.reports() if not report.error
-        }
-        reports: list[ReviewReport] = []
-
-        async def ask(spec: AgentSpec, role: Literal["reviewer", "judge"]) -> None:
-            out = self.folder.review(new_review_id())
-            reports.append(
-                earlier.get((role, spec.digest)) or await review(environment, subject, rubric, spec, out, role)
-            )
-
-        async with anyio.create_task_group() as group:
-            if reviewer:
-                group.start_soon(ask, reviewer, "reviewer")
-            for judge in self.options.judges:
-                group.start_soon(ask, judge, "judge")
-        self.result.review_errors = [
-            report.error.model_copy(
-                update={"message": f"{report.role} {report.reviewer.label}: {report.error.message}"}
-            )
-            for report in reports
-            if report.error
-        ]
+        earlier = self.folder.reports()
+        reports = await convene(environment, subject, rubric, self.folder, reviewer, self.options.judges, earlier)
+        self.result.review_errors = failures(reports)
         return next((report for report in reports if report.role == "reviewer"), None)
 
     def _score(self, report: ReviewReport | None) -> None:
@@ -131,7 +112,9 @@ class Trial:
             killed = f"the agent was killed, as at the memory limit of {self.task.settings.sandbox.memory_mb} MB"
             result.failure = Cause(phase="agent", code="memory", message=killed)
         rubric: Rubric | None = self.task.rubric if self.options.reviewer else None
-        if not rubric:
+        if not rubric and reward is None and not result.failure:  # imported work
+            result.set_unscored(NOT_REVIEWED)
+        elif not rubric:
             result.set_score(scoring.tests_only(reward or 0.0))
         elif report and report.scoring:
             result.review = report.id

@@ -10,11 +10,12 @@ from typing import Any, ClassVar, Protocol
 import anyio
 
 from benchreview import __version__
-from benchreview.errors import LimitHit, explain
+from benchreview.environment import Environment
+from benchreview.errors import Fault, LimitHit, explain
 from benchreview.gateway import Door
 from benchreview.options import AgentSpec, Options
 from benchreview.results import AgentRun
-from benchreview.sandbox import Backend, Mount, Output, Sandbox
+from benchreview.sandbox import Mount, Output, Sandbox
 from benchreview.sandbox.base import MAX_PROCESSES
 from benchreview.task import Task
 from benchreview.trajectory import AgentInfo, Trajectory
@@ -64,7 +65,7 @@ class Agent(ABC):
     def preflight(self, options: Options, *, sealed: bool) -> None:  # noqa: B027
         """Raise `Refusal` if this agent cannot run. Called before any container starts."""
 
-    async def mounts(self, backend: Backend) -> Sequence[Mount]:
+    async def mounts(self, environment: Environment) -> Sequence[Mount]:
         """What its sandbox needs besides the task's image."""
         return ()
 
@@ -74,6 +75,17 @@ class Agent(ABC):
     @abstractmethod
     async def run(self, work: Assignment) -> int | None:
         """Do the work, adding to `work.trajectory` on the way, since a timeout cancels it. Gives any exit code."""
+
+
+async def _run(agent: Agent, work: Assignment) -> int | None:
+    """A program that a provider or a cap has cut off just exits, so the door is asked why it ended."""
+    try:
+        exit_code = await agent.run(work)
+    except Fault as fault:
+        raise (work.door and work.door.blame_exit(failed=True)) or fault from None
+    if work.door and (cause := work.door.blame_exit(failed=bool(exit_code))):
+        raise cause
+    return exit_code
 
 
 async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
@@ -114,7 +126,7 @@ async def _watched(agent: Agent, work: Assignment) -> int | None:
     try:
         async with anyio.create_task_group() as group:
             group.start_soon(watch)
-            exit_code = await agent.run(work)
+            exit_code = await _run(agent, work)
             group.cancel_scope.cancel()
     except ExceptionGroup as error:
         raise explain(error) from error

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from benchreview.agents.base import Agent, Assignment
 from benchreview.concurrency import blocking
 from benchreview.errors import Fault, Refusal
-from benchreview.gateway import route
+from benchreview.gateway import admit
 from benchreview.options import Options
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Builtin(Agent):
     def preflight(self, options: Options, *, sealed: bool) -> None:
         if self.spec.effort not in (None, *EFFORTS):
             raise Refusal("bad_effort", f"{self.spec.effort}: the reasoning effort is one of {', '.join(EFFORTS)}")
-        api = route(self.spec.model or "", sealed=sealed, allow=options.allow_models).api
+        api = admit(self.spec.model or "", options, sealed=sealed).api
         threading.Thread(target=_load, args=[api], daemon=True).start()  # takes seconds; containers start meanwhile
 
     async def set_up(self, work: Assignment) -> None:

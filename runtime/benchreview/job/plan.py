@@ -120,7 +120,14 @@ def create_job(plan: Plan, jobs_dir: Path, name: str | None) -> JobDir:
         ]
         files.write_json(
             job.record,
-            JobRecord(name=job.path.name, version=__version__, options=plan.options, tasks=records, trials=trials),
+            JobRecord(
+                name=job.path.name,
+                version=__version__,
+                options=plan.options,
+                option_digests=plan.options.digests(),
+                tasks=records,
+                trials=trials,
+            ),
         )
     except BaseException:
         shutil.rmtree(job.path, ignore_errors=True)

@@ -34,6 +34,7 @@ async def run_job(job: JobDir, runtime: Runtime, watcher: Watcher | None = None)
         record = job.read()
         records = {task.name: task for task in record.tasks}
         results = {planned.name: job.result_of(record, planned) for planned in record.trials}
+        runtime.gateway.budget.include(ledger for name in results for ledger in job.trial(name).ledgers())
         wanted = [planned for planned in record.trials if not is_complete(results[planned.name])]
         names = {planned.task for planned in wanted if not records[planned.task].refused}
         tasks: dict[str, Task] = {name: load_task(job.task(name)) for name in names}

@@ -1,7 +1,7 @@
 """job.json, result.json and review_report.json."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,6 +12,9 @@ from benchreview.results.usage import Usage
 from benchreview.rubric import Rubric, Value
 from benchreview.scoring import Scoring
 from benchreview.task import Level
+
+FolderName = Annotated[str, Field(pattern=r"^[^/\x00]*[^/\x00.][^/\x00]*$")]
+"""One part of a path, so that a job from elsewhere cannot lead out of a folder."""
 
 
 def now() -> str:
@@ -27,6 +30,9 @@ class Cause(BaseModel):
     @staticmethod
     def of(phase: str, error: BenchError) -> "Cause":
         return Cause(phase=phase, code=error.code, message=valid_text(error.message))
+
+
+NOT_REVIEWED = Cause(phase="review", code="not_reviewed", message="it has no test, and no reviewer has scored it")
 
 
 class Citation(BaseModel):
@@ -136,7 +142,7 @@ class TestRun(BaseModel):
 class TrialResult(BaseModel):
     format: Literal[1] = 1
     task_name: str
-    trial_name: str
+    trial_name: FolderName
     task_digest: str | None = None
     agent: str
     model: str | None = None
@@ -172,7 +178,7 @@ class TrialResult(BaseModel):
 
 
 class TaskRecord(BaseModel):
-    name: str
+    name: FolderName
     source: str
     """Where the task was read from, relative to the job's folder. The job's own copy is tasks/<name>."""
     digest: str | None = None
@@ -181,7 +187,7 @@ class TaskRecord(BaseModel):
 
 
 class PlannedTrial(BaseModel):
-    name: str
+    name: FolderName
     task: str
 
 
@@ -191,5 +197,7 @@ class JobRecord(BaseModel):
     version: str
     created_at: str = Field(default_factory=now)
     options: Options
+    option_digests: dict[str, str] = {}
+    """As the job started with them, so that `bench resume` can name one that has been edited."""
     tasks: list[TaskRecord]
     trials: list[PlannedTrial]

@@ -13,7 +13,8 @@ PAGE_BYTES = 14_000
 def blind(trajectory: Trajectory) -> Trajectory:
     """Call ids, times and token counts go too: each provider has its own kind."""
     model = trajectory.agent.model_name or ""
-    names = [name for name in (model, model.rpartition("/")[2]) if len(name) > 5 and re.search(r"[\d/-]", name)]
+    given = (model, model.rpartition("/")[2], trajectory.agent.name)
+    names = [name for name in given if len(name) > 5 and re.search(r"[\d/-]", name)]
 
     def scrub(text: str) -> str:
         text = re.sub(rf"(?<![\w/])/?(oracle|solution)/solve\.sh|{re.escape(PROGRAM)}", "./program", text)

@@ -34,6 +34,8 @@ class Subject:
     verifier_reward: float | None
     notes: tuple[str, ...] = ()
     """For the reviewer: what is missing, or unlike the run."""
+    tested: bool = True
+    """False where a test never gave its reward: a verdict alone must not pass such work."""
 
     @staticmethod
     def of(task: Task, folder: TrialDir, result: TrialResult) -> "Subject":

@@ -82,7 +82,7 @@ async def review(
             await _examine(environment, await blocking(Evidence.gather, subject, rubric), spec, report, out)
         except Exception as error:
             report.error = None if report.checks else Cause.of("review", explain(error))
-    if rubric.weighted and not report.error:
+    if rubric.weighted and subject.tested and not report.error:
         report.scoring = score(rubric, subject.verifier_reward, report.values)
     report.usage, report.finished_at = Usage.sum(call.usage for call in read_calls(out.ledger)), now()
     own = report.model_dump(mode="json", include={"format", "role", "usage", "error", "started_at", "finished_at"})
@@ -104,7 +104,7 @@ async def _examine(
     if spec.model:
         role = "reviewer" if report.role == "reviewer" else "judges"
         door = runtime.gateway.door(role, spec.model, out.ledger, sealed=not options.reviewer_open_network)
-    mounts = [Mount(MOUNT, evidence.members), *await agent.mounts(runtime.backend)]
+    mounts = [Mount(MOUNT, evidence.members), *await agent.mounts(environment)]
     async with environment.open(
         report.role, open_network=options.reviewer_open_network, setup=_setup(evidence), mounts=mounts
     ) as sandbox:

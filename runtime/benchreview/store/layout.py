@@ -74,9 +74,11 @@ class TrialDir:
         reports = [files.read_model(ReviewReport, path) for path in self.path.glob("reviews/*/review_report.json")]
         return sorted(reports, key=lambda report: report.started_at)
 
+    def ledgers(self) -> list[Path]:
+        return [self.ledger, *self.path.glob("reviews/*/runtime/calls.jsonl")]
+
     def calls(self) -> list[Call]:
-        ledgers = [self.ledger, *self.path.glob("reviews/*/runtime/calls.jsonl")]
-        return [call for ledger in ledgers for call in read_calls(ledger)]
+        return [call for ledger in self.ledgers() for call in read_calls(ledger)]
 
     def usage(self) -> dict[str, Usage]:
         """By role, over every attempt."""
