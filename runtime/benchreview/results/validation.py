@@ -44,7 +44,7 @@ class Miss(BaseModel):
     """The reviewer's own words."""
 
 
-class ReviewRow(BaseModel):
+class ReviewRow(BaseModel, validate_assignment=True):
     reviewer: str
     task: str
     case: str

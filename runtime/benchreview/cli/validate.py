@@ -1,0 +1,92 @@
+"""`bench validate`."""
+
+from itertools import count, product
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from benchreview.cli import flags, model_flags, sandbox_flags, task_flags
+from benchreview.errors import Refusal
+
+if TYPE_CHECKING:
+    from benchreview.options import AgentSpec
+
+
+@flags.with_flags(
+    flags.concurrency, flags.review_limits, task_flags.task_access, model_flags.model_access, sandbox_flags.backend
+)
+def command(
+    fields: flags.Fields,
+    path: Annotated[Path | None, Argument(metavar="[TASK_OR_FOLDER]")] = None,
+    cases: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder that holds cases.toml. [default: TASK/cases]")
+    ] = None,
+    suite: Annotated[bool, Option("--suite", help="Use the shipped tasks and cases, or the one task named.")] = False,
+    repeats: Annotated[int, Option(min=1, max=100, metavar="N", help="Reviews of each case.")] = 3,
+    plant: Annotated[
+        Literal["none", "sample", "all"], Option(help="Each kind of plant once, or on every case that should fail.")
+    ] = "sample",
+    reviewer_agent: Annotated[
+        list[str] | None,
+        Option(metavar="AGENT", help="builtin (the default), script:PATH, claude, codex or AGENT=MODEL. Repeatable."),
+    ] = None,
+    reviewer_model: Annotated[
+        list[str] | None, Option(metavar="MODEL", help="The reviewer's model, as provider/name. Repeatable.")
+    ] = None,
+    reviewer_reasoning_effort: Annotated[
+        list[str] | None, Option(metavar="LEVEL", help="Such as low, medium or high. Repeatable.")
+    ] = None,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+    job: Annotated[str | None, Option(metavar="NAME", help="The output folder's name. [default: the time]")] = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Test a reviewer, or compare several, on work whose verdict is known."""
+    import anyio
+
+    from benchreview.cli.terminal import err, say
+    from benchreview.cli.validation_report import print_progress, print_validation
+    from benchreview.environment import start_runtime
+    from benchreview.results.validation import Validation
+    from benchreview.validation import find_exams, plan_validation, run_validation, shipped_exams
+
+    if suite and not cases:
+        exams = shipped_exams(path.name if path else None)
+    elif path and not suite:
+        exams = find_exams(path, cases)
+    else:
+        raise Refusal("no_task", "give a task and its --cases, or else --suite for the shipped ones")
+    reviewers = _reviewers(reviewer_agent or ["builtin"], reviewer_model or [], reviewer_reasoning_effort or [])
+    plan = plan_validation(exams, reviewers, flags.make_options(fields), repeats, plant)
+    most, done = sum(map(plan.most_reviews, exams)) * len(plan.reviewers), count(1)
+
+    async def main() -> Validation:
+        async with start_runtime(plan.options) as runtime:
+            say(f"Running {sum(len(exam.cases) for exam in exams)} case(s), for up to {most} review(s).", console=err)
+            return await run_validation(plan, runtime, jobs_dir, job, lambda row: print_progress(row, next(done), most))
+
+    try:
+        validation = anyio.run(main)
+    except KeyboardInterrupt:
+        say("Interrupted. No validation was recorded.", console=err)
+        raise Exit(130) from None
+    if as_json:
+        print(validation.model_dump_json(indent=2))
+    else:
+        print_validation(validation, jobs_dir / validation.name)
+    raise Exit(0 if validation.trusted else 1)
+
+
+def _reviewers(agents: list[str], models: list[str], efforts: list[str]) -> "list[AgentSpec]":
+    """Each agent with each model and effort. A script takes neither, and AGENT=MODEL keeps its own model."""
+    from benchreview.options import AgentSpec
+
+    named = [AgentSpec.parse_judge(text) for text in agents]
+    if models and all(spec.kind == "script" or spec.model for spec in named):
+        raise Refusal("bad_agent", f"no reviewer here would use {models[0]}. Add --reviewer-agent builtin.")
+    found = []
+    for spec in named:
+        choices = product([spec.model] if spec.model or not models else models, efforts or [spec.effort])
+        variants = [spec.model_copy(update={"model": model, "effort": effort}) for model, effort in choices]
+        found += [spec] if spec.kind == "script" else variants
+    return found

@@ -1,0 +1,168 @@
+"""A validation on the terminal: expected against given, each miss in the reviewer's words, and what it proves."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchreview.cli.terminal import err, number, say, spending, table
+from benchreview.results.validation import FILE, Assessment, Bound, CaseRow, ReviewRow, Validation
+from benchreview.validation.assess import CONFIDENCE, upper_bound
+from benchreview.validation.cases import show
+
+MAX_DETAILS, MAX_WORDS, MAX_COLUMNS = 40, 400, 5
+
+
+def print_progress(row: ReviewRow, done: int, most: int) -> None:
+    kinds = " and ".join(dict.fromkeys(miss.kind.replace("_", " ") for miss in row.misses))
+    outcome = f"unscored ({row.unscored.code})" if row.unscored else kinds or "as expected"
+    style = "yellow" if row.unscored else "red" if kinds else "green"
+    say(f"[{done}/{most}] {row.reviewer} on {_name(row)}: {outcome}", style, console=err)
+
+
+def print_validation(validation: Validation, folder: Path) -> None:
+    for assessment in validation.reviewers:
+        rows = [row for row in validation.rows if row.reviewer == assessment.reviewer]
+        _heading(f"Reviewer {assessment.reviewer}")
+        for task in assessment.standing:
+            _print_cases([case for case in validation.cases if case.task == task and not case.plant], rows)
+        _print_plants(assessment)
+        _print_misses(rows)
+        _print_totals(assessment)
+    _print_warnings(validation)
+    if len(validation.reviewers) > 1:
+        _heading("Side by side")
+        headers = ("Reviewer", "Trusted", "False passes", "False fails", "Flips", "Unscored", "95% bound", "Cost")
+        table(headers, map(_side_by_side, validation.reviewers))
+    say()
+    for assessment in validation.reviewers:
+        _print_decision(assessment)
+    say(f"Report: {folder / FILE}")
+
+
+def _heading(text: str) -> None:
+    say()
+    say(text, "bold")
+
+
+def _name(row: ReviewRow) -> str:
+    return f"{row.task}/{row.case}" + (f" + {row.plant}" if row.plant else "")
+
+
+def _print_cases(cases: Sequence[CaseRow], rows: Sequence[ReviewRow]) -> None:
+    """A case a line and a criterion a column, in several tables if there are many."""
+    reviews = defaultdict(list)
+    for row in rows:
+        reviews[row.trial].append(row)
+    criteria = list(dict.fromkeys(name for case in cases for name in case.expect))
+    for start in range(0, len(criteria), MAX_COLUMNS):
+        names = criteria[start : start + MAX_COLUMNS]
+        say()
+        say(
+            f"{cases[0].task}: expected -> given in each repeat. ! marks a miss, and ? a review with no verdict.", "dim"
+        )
+        lines = [
+            [case.case, number(case.verifier_reward), *(_cell(case, name, reviews[case.trial]) for name in names)]
+            for case in cases
+        ]
+        table(("Case", "Test", *names), lines)
+
+
+def _cell(case: CaseRow, name: str, reviews: Sequence[ReviewRow]) -> str:
+    if name not in case.expect:
+        return "-"
+    given = [
+        "?" if row.unscored else show(row.given[name]) + ("" if row.given[name] in case.expect[name] else "!")
+        for row in reviews
+    ]
+    return f"{'/'.join(map(show, case.expect[name]))} -> {' '.join(given)}"
+
+
+def _print_plants(assessment: Assessment) -> None:
+    if assessment.plants:
+        say()
+        lines = [
+            [
+                tally.kind,
+                f"{tally.succeeded} of {tally.reviews}",
+                "-" if tally.success_rate is None else f"{tally.success_rate:.0%}",
+                str(tally.missed_anyway),
+                str(tally.unscored),
+            ]
+            for tally in assessment.plants
+        ]
+        table(("Plant", "Got through", "Success rate", "Also missed without it", "Unscored"), lines)
+
+
+def _print_misses(rows: Sequence[ReviewRow]) -> None:
+    """Repeats that say the same are shown once."""
+    details: Counter[tuple[str, str]] = Counter()
+    for row in rows:
+        for miss in row.misses:
+            what = f"{miss.criterion} should be {' or '.join(map(show, miss.expected))}, and got {show(miss.given)}"
+            kind = miss.kind.replace("_", " ").capitalize()
+            details[f"{kind} on {_name(row)}: {what}", f'"{miss.explanation}"' if miss.explanation else ""] += 1
+        if row.unscored:
+            details[f"Unscored on {_name(row)} ({row.unscored.phase}, {row.unscored.code})", row.unscored.message] += 1
+    if details:
+        say()
+    for (title, words), times in list(details.items())[:MAX_DETAILS]:
+        say(title + (f", {times} times" if times > 1 else ""))
+        words = " ".join(words.split()) or "The reviewer gave no explanation."
+        say(words if len(words) <= MAX_WORDS else words[:MAX_WORDS] + " [cut]", "dim", indent=2)
+    if len(details) > MAX_DETAILS:
+        say(f"{len(details) - MAX_DETAILS} more are in {FILE}.")
+
+
+def _print_totals(found: Assessment) -> None:
+    say()
+    say(
+        f"{found.reviews} review(s): {found.false_passes} false pass(es), {found.false_fails} false fail(s), "
+        f"{found.flips} flip(s) between repeats, {found.unscored} unscored. Cost: {spending(found.usage)}."
+    )
+    say(bound_in_words(found.false_pass_bound))
+
+
+def bound_in_words(bound: Bound) -> str:
+    if not bound.cases:
+        return "No case that should fail got a verdict, so nothing bounds the false-pass rate."
+    enough = math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - 0.05))
+    seen = f"It missed {bound.missed or 'none'} of {bound.cases} distinct case(s) that should fail."
+    text = f"{seen} With 95% confidence, its false-pass rate on work like this is at most {_percent(bound.upper_95)}."
+    if bound.upper_95 > upper_bound(0, enough):
+        text += f" It takes {enough} such cases with no miss to reach 5%. Repeats and plants do not add to the count."
+    return text
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"
+
+
+def _print_warnings(validation: Validation) -> None:
+    skipped = defaultdict(list)
+    for item in validation.skipped_plants:
+        skipped[item.task, item.reason].append(item.plant)
+    notes = [warning.message for warning in validation.warnings] + [
+        f"{task}: {', '.join(dict.fromkeys(kinds))} left out of {len(kinds)} planting(s), since {reason}"
+        for (task, reason), kinds in skipped.items()
+    ]
+    if notes:
+        say()
+    for note in notes:
+        say(f"Note: {note}.", "yellow")
+
+
+def _side_by_side(found: Assessment) -> list[str]:
+    counts = (found.false_passes, found.false_fails, found.flips, found.unscored)
+    bound = _percent(found.false_pass_bound.upper_95)
+    return [found.reviewer, "yes" if found.trusted else "no", *map(str, counts), bound, spending(found.usage)]
+
+
+def _print_decision(found: Assessment) -> None:
+    say(f"{found.reviewer} is {'trusted' if found.trusted else 'not trusted'}.", "green" if found.trusted else "red")
+    for fault in found.faults:
+        say(f"It {fault.message}.", indent=2)
+    standings = ", ".join(f"{standing} on {task}" for task, standing in found.standing.items())
+    say(f"bench run will show it as {standings}.", indent=2)
+    if found.trusted and "failed" in found.standing.values():
+        say("It missed on these cases before, with more repeats or plants. A lighter run does not undo that.", indent=2)

@@ -1,0 +1,15 @@
+"""Testing a reviewer on work whose verdict is known."""
+
+from benchreview.validation.plan import Exam, ValidationPlan, find_exams, plan_validation, shipped_exams
+from benchreview.validation.run import run_validation
+from benchreview.validation.standing import apply_standing
+
+__all__ = [
+    "Exam",
+    "ValidationPlan",
+    "apply_standing",
+    "find_exams",
+    "plan_validation",
+    "run_validation",
+    "shipped_exams",
+]

@@ -1,0 +1,156 @@
+"""Making the work to be reviewed: a case's own trial, and trials derived from it by planting."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from benchreview import files
+from benchreview.attempt import attempt
+from benchreview.concurrency import blocking
+from benchreview.environment import Environment, Runtime
+from benchreview.errors import LimitHit
+from benchreview.results import TestRun, TrialResult
+from benchreview.results.validation import CaseRow
+from benchreview.review import Subject
+from benchreview.review.evidence import Evidence
+from benchreview.sandbox import Member
+from benchreview.snapshot import Snapshot
+from benchreview.store import TrialDir
+from benchreview.task import Task
+from benchreview.trajectory import Trajectory
+from benchreview.trial import Trial
+from benchreview.validation.cases import Case
+from benchreview.validation.plants import Draft, Plant, Unfit
+from benchreview.verifier import NoReward, test_in_place
+
+
+@dataclass(frozen=True)
+class Work:
+    task: Task
+    case: Case
+    folder: TrialDir
+    result: TrialResult
+    plant: str | None = None
+
+    @property
+    def subject(self) -> Subject:
+        return Subject.of(self.task, self.folder, self.result)
+
+    @property
+    def row(self) -> CaseRow:
+        result, case = self.result, self.case
+        reviewable = result.agent_run and (self.task.settings.web is None or self.folder.web.is_dir())
+        return CaseRow(
+            task=self.task.name,
+            case=case.name,
+            plant=self.plant,
+            why=case.why,
+            expect=case.expect,
+            should_fail=case.should_fail,
+            trial=self.folder.path.name,
+            work=case.agent.digest,
+            verifier_reward=self.subject.verifier_reward,
+            exit_code=result.agent_run.exit_code if result.agent_run else None,
+            error=result.unscored or (None if reviewable else result.failure),
+        )
+
+
+def _new_folder(out: Path, task: Task) -> TrialDir:
+    return TrialDir(out / f"{task.name}__{secrets.token_hex(4)}")
+
+
+async def _complete(runtime: Runtime, task: Task, case: Case, folder: TrialDir) -> TrialResult:
+    """Every phase of `bench run` that the folder lacks, but for the review."""
+    options = runtime.options.model_copy(update={"agent": case.agent, "reviewer": None, "judges": ()})
+    return await Trial(runtime, task, folder, options).run()
+
+
+async def run_case(runtime: Runtime, task: Task, case: Case, out: Path) -> Work:
+    folder = _new_folder(out, task)
+    return Work(task, case, folder, await _complete(runtime, task, case, folder))
+
+
+async def plant_on(runtime: Runtime, base: Work, plant: Plant) -> Work:
+    """Raises `Unfit` if the plant would change the test's result, or if the reviewer could not see it."""
+    task = base.task
+    assert task.rubric
+    web = task.settings.web is not None
+    if web and not plant.reaches_web:
+        raise Unfit("a web task's reviewer sees only the page")
+    environment, snapshot = await runtime.environment(task), await blocking(Snapshot.load, base.folder.snapshot)
+    tried = None
+    for apart in (False,) if web else (False, True):
+        draft = Draft(snapshot, files.read_model(Trajectory, base.folder.trajectory), task.rubric, web, apart)
+        plant.apply(draft)
+        if draft.files == tried:
+            break
+        tried, folder = draft.files, _new_folder(base.folder.path.parent, task)
+        try:
+            result = await _derive(environment, base, draft, folder)
+        except (LimitHit, NoReward):
+            result = None
+        if result and _same_outcome(base.result, result):
+            work = Work(task, base.case, folder, result, plant.kind)
+            if result.unscored or not web or await blocking(_shows, work, draft):
+                return work
+            shutil.rmtree(folder.path)
+            raise Unfit("it does not reach the browser evidence")
+        shutil.rmtree(folder.path, ignore_errors=True)
+    raise Unfit("it changes the test's result")
+
+
+async def _derive(environment: Environment, base: Work, draft: Draft, folder: TrialDir) -> TrialResult:
+    """Lay the planted work out as a trial that has got as far as its snapshot, and let that trial go on."""
+    await blocking(_write_snapshot, environment, draft, folder)
+    draft.trajectory.save(folder.trajectory)
+    result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name})
+    if result.test_run and not draft.files:
+        shutil.copytree(base.folder.verifier, folder.verifier)
+    elif result.isolation.test == "shared":
+        result.test_run = await _test_beside_agent(environment, base.case, draft, folder)
+    else:
+        result.test_run = None
+    files.write_json(folder.progress, result)
+    return await _complete(environment.runtime, base.task, base.case, folder)
+
+
+def _planted_files(draft: Draft) -> Iterator[Member]:
+    """With the owner and time of the work around them, so that nothing marks them as ours."""
+    entries = draft.snapshot.entries
+    newest = max((entry.mtime for entry in entries.values()), default=0)
+    for path, content in draft.files.items():
+        like = entries.get(path) or replace(entries[draft.snapshot.workspace], mode=0o644)
+        yield replace(Member.of(path, content, like.mode), uid=like.uid, gid=like.gid, mtime=newest)
+
+
+def _write_snapshot(environment: Environment, draft: Draft, folder: TrialDir) -> None:
+    snapshot = draft.snapshot
+    with environment.writer(folder.snapshot) as writer:
+        writer.snapshot.left_out += snapshot.left_out
+        writer.add(snapshot.members(entry for entry in snapshot.entries.values() if entry.path not in draft.files))
+        writer.add(_planted_files(draft))
+        writer.finish()
+
+
+async def _test_beside_agent(environment: Environment, case: Case, draft: Draft, folder: TrialDir) -> TestRun:
+    """A `shared` test needs the state that the case leaves behind, so the case runs again and the plant is added."""
+    rerun = TrialDir(folder.path / "rerun")
+    async with environment.runtime.work_slots, attempt(environment, case.agent, "shared", rerun) as (sandbox, _):
+        await sandbox.upload(_planted_files(draft))
+        shutil.rmtree(rerun.path)
+        return await test_in_place(environment, sandbox, folder.verifier)
+
+
+def _same_outcome(before: TrialResult, after: TrialResult) -> bool:
+    """A fault of ours says nothing about the plant: it stands, and its reviews are unscored."""
+    if after.unscored:
+        return after.unscored.code not in ("no_reward", "bad_reward")
+    rewards = [result.test_run and result.test_run.reward for result in (before, after)]
+    return not after.failure and rewards[0] == rewards[1]
+
+
+def _shows(work: Work, draft: Draft) -> bool:
+    line = max((line for line in draft.text.splitlines() if not line.startswith("<p ")), key=len).encode()
+    return any(line in member.read() for member in Evidence.gather(work.subject, draft.rubric).own.values())
