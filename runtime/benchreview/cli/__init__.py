@@ -10,7 +10,10 @@ import typer
 from benchreview import __version__
 from benchreview.errors import Refusal, explain
 
-COMMANDS = ("run",)
+COMMANDS = (
+    "run",
+    "validate",
+)
 """Each is the function `command` of the module of that name."""
 
 

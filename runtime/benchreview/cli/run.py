@@ -37,6 +37,9 @@ def command(
     jobs_dir: flags.JobsDir = Path("jobs"),
     job: Annotated[str | None, Option(metavar="NAME", help="The job's name. [default: the time]")] = None,
     no_review: Annotated[bool, Option("--no-review", help="Score by the test alone.")] = False,
+    require_validated: Annotated[
+        bool, Option("--require-validated", help="Refuse a reviewer that has not passed bench validate on each task.")
+    ] = False,
     fail_under: Annotated[
         float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward is below this.")
     ] = None,
@@ -45,10 +48,12 @@ def command(
     """Run an agent on tasks, then test, review and score its work."""
     from benchreview.job import create_job, plan_job
     from benchreview.options import AgentSpec
+    from benchreview.validation import apply_standing
 
     fields |= {"reviewer": None} if no_review else {}
     options = flags.make_options(fields, agent=AgentSpec.parse(agent, model, reasoning_effort), trials=trials)
     plan = plan_job(path, options)
+    apply_standing(plan, require=require_validated)
     execute(plan.options, lambda: create_job(plan, jobs_dir, job), as_json=as_json, fail_under=fail_under)
 
 
