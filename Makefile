@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test lint bench
 
 setup:
 	@scripts/setup-python.sh
@@ -11,6 +11,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest -n 3 --dist worksteal
+
+bench: setup
+	$(BIN)/python benchmarks/runtime.py
 
 lint:
 	@scripts/setup-python.sh
