@@ -1,0 +1,73 @@
+"""`bench capture`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from benchreview.cli import flags, sandbox_flags
+
+if TYPE_CHECKING:
+    from benchreview.web import Recording
+
+
+@flags.with_flags(sandbox_flags.backend)
+def command(
+    fields: flags.Fields,
+    page: Annotated[Path, Argument(metavar="PAGE", help="An HTML file, or a folder with an index.html.")],
+    out: Annotated[Path, Option("-o", "--out", metavar="DIR", help="A new or empty folder for the evidence.")],
+    scenario: Annotated[
+        str | None, Option(metavar="NAME_OR_FILE", help="keyboard-game, todo-list or a file. [default: three clicks]")
+    ] = None,
+    cdn: Annotated[
+        list[str] | None, Option(metavar="ADDRESS=PATH", help="Answer an address from a file or folder. Repeatable.")
+    ] = None,
+    clock: Annotated[Literal["auto", "real"], Option(help="auto steps the clock wherever that is faithful.")] = "auto",
+    as_json: flags.Json = False,
+) -> None:
+    """Record the browser evidence for one page."""
+    import anyio
+
+    from benchreview import files
+    from benchreview.sandbox import connect
+    from benchreview.web import Site, WebSettings, capture_page
+    from benchreview.web.capture import check_free
+    from benchreview.web.scenario import load_scenario
+
+    given = {
+        "scenario": scenario and load_scenario(scenario),
+        "cdn": dict(item.rpartition("=")[::2] for item in cdn or []),
+        "clock": clock,
+    }
+    settings = files.parse(WebSettings, given, "the flags")
+    site, options = Site.on_disk(page, settings.cdn), flags.make_options(fields)
+    check_free(out)
+
+    async def main() -> "Recording":
+        async with connect(options) as backend:
+            return await capture_page(backend, site, settings, out)
+
+    try:
+        recording = anyio.run(main)
+    except KeyboardInterrupt:
+        raise Exit(130) from None
+    if as_json:
+        print(recording.model_dump_json(indent=2))
+    else:
+        _show(recording, out)
+
+
+def _show(recording: "Recording", out: Path) -> None:
+    from benchreview.cli.terminal import say, table
+
+    capture = recording.capture
+    moving = "moving" if capture.moving else "not moving"
+    say(f"{capture.status}, {moving}, {capture.clock} clock", "green" if capture.status == "ok" else "red")
+    for note in capture.notes:
+        say(note, "yellow")
+    table(["effect", "action", "detail"], ([row.effect, row.action, row.detail] for row in recording.interactions))
+    for error in recording.errors[:10]:
+        say(f"error ({error.phase}, {error.count}x): {error.message}", "red")
+    for address in capture.blocked_requests[:10]:
+        say(f"blocked: {address}")
+    say(f"The evidence is in {out}")

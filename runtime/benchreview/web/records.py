@@ -1,0 +1,75 @@
+"""The files of an evidence folder."""
+
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, RootModel
+
+from benchreview import files
+
+Status = Literal["ok", "hung", "crashed"]
+Clock = Literal["stepped", "real"]
+Effect = Literal["changed", "none", "undecidable", "not_found"]
+
+
+class PageError(BaseModel):
+    message: str
+    phase: str
+    """load, scroll or interact-N."""
+    count: int
+
+
+class Interaction(BaseModel):
+    shot: str | None
+    action: str
+    effect: Effect
+    detail: str = ""
+
+
+class Dialog(BaseModel):
+    message: str
+    count: int
+
+
+class Capture(BaseModel):
+    format: Literal[1] = 1
+    status: Status = "ok"
+    moving: bool = False
+    clock: Clock = "stepped"
+    choked: bool = False
+    """The page's own work held the browser under 10 frames a second."""
+    notes: list[str] = []
+    blocked_requests: list[str] = []
+    dialogs: list[Dialog] = []
+    page_height: int | None = None
+    blank_tiles: list[str] = []
+    files: dict[str, str] = {}
+    """The SHA-256 of every other file."""
+
+
+class Recording(BaseModel):
+    """The three JSON files."""
+
+    capture: Capture
+    errors: list[PageError]
+    interactions: list[Interaction]
+
+    @staticmethod
+    def read(folder: Path) -> "Recording":
+        return Recording(
+            capture=files.read_model(Capture, folder / "capture.json"),
+            errors=files.read_model(RootModel[list[PageError]], folder / "console-errors.json").root,
+            interactions=files.read_model(RootModel[list[Interaction]], folder / "interactions.json").root,
+        )
+
+    def write(self, folder: Path) -> None:
+        """Call it last, since it hashes what is there."""
+        files.write_json(folder / "console-errors.json", RootModel[list[PageError]](self.errors))
+        files.write_json(folder / "interactions.json", RootModel[list[Interaction]](self.interactions))
+        self.capture.files = {
+            path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+            for path in sorted(folder.rglob("*"))
+            if path.is_file()
+        }
+        files.write_json(folder / "capture.json", self.capture)

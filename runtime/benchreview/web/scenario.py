@@ -1,0 +1,115 @@
+"""Scenarios: what to do to a page, as data."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, RootModel, model_validator
+
+from benchreview import files
+from benchreview.errors import Refusal
+
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("scenarios").glob("*.yaml"))}
+
+_KEY_NAMES = (
+    *("ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight", "Enter", "Space", "Escape", "Tab", "Backspace", "Delete"),
+    *("Home", "End", "PageUp", "PageDown", "Shift", "Control", "Alt", "Meta", *(f"F{n}" for n in range(1, 13))),
+)
+_KEYS = {name.lower(): name for name in _KEY_NAMES}
+
+
+def _key(text: str) -> str:
+    """In Playwright's spelling."""
+    parts = [part if re.fullmatch("[ -~]", part) else _KEYS.get(part.lower()) for part in re.split(r"\b\+(?=.)", text)]
+    if None in parts:
+        raise ValueError(f"{text!r} is no key. Give a character or one of {', '.join(_KEY_NAMES[:18])}, F1 to F12")
+    return "+".join(map(str, parts))
+
+
+_one_or_more = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+Text = Annotated[str, Field(min_length=1, max_length=500)]
+Seconds = Annotated[float, Field(gt=0, le=60)]
+
+
+class Data(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class Target(Data):
+    """Something that a person could click. With neither selector nor text, a control."""
+
+    selector: Text | None = None
+    text: Annotated[tuple[Text, ...], _one_or_more] = ()
+    """Any one of these, as whole words in any letter case."""
+    near: Text | None = None
+    """In the same row as this text."""
+    nth: int = Field(1, ge=1, le=100)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_text(cls, data: Any) -> Any:
+        return {"text": data} if isinstance(data, str | int | list) else data
+
+    def __str__(self) -> str:
+        words = " or ".join(f'"{text}"' for text in self.text)
+        parts = [self.selector and f"matching {self.selector}", words and f"labelled {words}"]
+        what = " and ".join(filter(None, parts)) or f"as control number {self.nth}"
+        return what + (f' near "{self.near}"' if self.near else "")
+
+
+class Step(Data):
+    click: Target | None = None
+    type: Text | None = None
+    into: Target | None = None
+    keys: Annotated[tuple[Annotated[str, AfterValidator(_key)], ...], _one_or_more] = Field((), max_length=50)
+    wait: Seconds | None = None
+    reload: Literal[True] | None = None
+    first_of: tuple["Step", ...] = Field((), max_length=10)
+    """Alternatives, of which the first that has an effect is taken."""
+    watch: Seconds = 0.8
+    """The time between the input and the look at what it did."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_reload(cls, data: Any) -> Any:
+        return {"reload": True} if data == "reload" else data
+
+    @model_validator(mode="after")
+    def _one_action(self) -> Self:
+        if sum(map(bool, (self.click, self.type, self.keys, self.wait, self.reload, self.first_of))) != 1:
+            raise ValueError("a step is exactly one of click, type, keys, wait, reload and first_of")
+        if self.into and not self.type:
+            raise ValueError("`into` goes with `type`")
+        if any(choice.first_of for choice in self.first_of):
+            raise ValueError("first_of cannot hold another first_of")
+        return self
+
+    @property
+    def choices(self) -> tuple["Step", ...]:
+        """Alternatives take the step's `watch` unless they have their own."""
+        shared = {"watch": self.watch}
+        return tuple(c if "watch" in c.model_fields_set else c.model_copy(update=shared) for c in self.first_of) or (
+            self,
+        )
+
+
+class Sequence(Data):
+    """One interaction: steps on one fresh page."""
+
+    name: Text | None = None
+    steps: tuple[Step, ...] = Field(min_length=1, max_length=12)
+
+
+class Scenario(RootModel[Annotated[tuple[Sequence, ...], Field(min_length=1, max_length=10)]]):
+    pass
+
+
+def load_scenario(name: str, base: Path = Path()) -> Scenario:
+    """A shipped scenario, or a YAML or JSON file."""
+    if not (path := SHIPPED.get(name, base / name)).is_file():
+        raise Refusal("bad_scenario", f"{path}: no such file, and no shipped scenario ({', '.join(SHIPPED)})")
+    try:
+        return files.parse(Scenario, yaml.safe_load(files.read_text(path)), path)
+    except (yaml.YAMLError, RecursionError) as error:
+        raise Refusal("bad_scenario", f"{path}: {' '.join(str(error).split())}") from None

@@ -1,0 +1,234 @@
+"""One fresh page in the browser. No call here can wait for ever, whatever the page does."""
+
+import asyncio
+import base64
+import json
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import anyio
+from playwright.async_api import CDPSession, Error, Page
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from benchreview import files
+from benchreview.errors import Fault
+from benchreview.web.browser import MEMORY_MB, Browser
+from benchreview.web.witness import Stuck, Traffic, Witness
+
+T = TypeVar("T")
+
+WIDTH, HEIGHT = 1280, 800
+HUNG_CPU_SEC, HUNG_SEC, VISIT_SEC = 10, 60, 180
+CHOKED_FRAME_SEC = 0.1
+
+
+class NeedsRealTime(Exception):
+    """A stepped clock would misrepresent the page."""
+
+
+@dataclass
+class Stage:
+    """What all visits of one capture share."""
+
+    browser: Browser
+    traffic: Traffic
+    choked: bool = False
+
+
+class _Answer(BaseModel):
+    value: Any = None
+    repeats: dict[str, int]
+    events: dict[str, int]
+    leaving: bool
+    needs_real: str | None
+
+
+@cache
+def _script(stepped: bool) -> str:
+    parts = [(files.DATA / "sandboxes/page" / name).read_text() for name in ("clock.js", "inspect.js", "main.js")]
+    return "(() => {\n" + "\n".join(parts) + f"\ninstall({json.dumps({'stepped': stepped})});\n}})();"
+
+
+@asynccontextmanager
+async def fresh_page(stage: Stage, witness: Witness, *, stepped: bool) -> AsyncIterator["Visit"]:
+    """The site's page, loaded, with nothing left from any other visit."""
+    visit = Visit(stage, witness, stepped)
+    context = await visit.ask(
+        stage.browser.chromium.new_context(
+            viewport={"width": WIDTH, "height": HEIGHT},
+            locale="en-US",
+            timezone_id="UTC",
+            accept_downloads=False,
+            service_workers="block",
+        )
+    )
+    try:
+        context.set_default_timeout(0)
+        visit.page = await visit.ask(context.new_page())
+        visit.session = await visit.ask(context.new_cdp_session(visit.page))
+        setup: list[Awaitable[object]] = [
+            witness.watch(visit.page),
+            context.add_init_script(_script(stepped)),
+            context.grant_permissions(["clipboard-read", "clipboard-write"]),
+        ]
+        if stepped:
+            setup += [
+                visit.session.send("Animation.enable"),
+                visit.session.send("Animation.setPlaybackRate", {"playbackRate": 0}),
+            ]
+        await visit.ask(asyncio.gather(*setup))
+        await visit.load()
+        yield visit
+    finally:
+        with anyio.move_on_after(10), suppress(Error):
+            await context.close()
+
+
+class Visit:
+    page: Page
+    session: CDPSession
+
+    def __init__(self, stage: Stage, witness: Witness, stepped: bool) -> None:
+        self.stage, self.witness, self.stepped = stage, witness, stepped
+        self._stepped_sec = 0.0
+        self._loaded_at = time.monotonic()
+        self._deadline = time.monotonic() + VISIT_SEC
+        self._loads = 1
+        self._requested = False
+
+    @property
+    def elapsed(self) -> float:
+        """Seconds since the page was loaded, by its own clock."""
+        return self._stepped_sec if self.stepped else time.monotonic() - self._loaded_at
+
+    async def load(self) -> None:
+        self._requested = True
+        with suppress(Error):  # the page went elsewhere before it had loaded
+            await self.ask(self.page.goto(self.stage.traffic.site.url))
+        self._loaded_at = time.monotonic()
+
+    async def reload(self) -> None:
+        with suppress(Error):
+            await self.ask(self.page.reload())
+
+    async def ask(self, call: Awaitable[T]) -> T:
+        """Await a call to the browser. Raises `Stuck` if the page keeps it from being answered."""
+        task, started, load = asyncio.ensure_future(call), time.monotonic(), None
+        try:
+            while not (await asyncio.wait([task], timeout=0.5))[0]:
+                self._check()
+                with anyio.move_on_after(5), suppress(Error):
+                    load = load or await self.stage.browser.load()
+                    if await self.stage.browser.busy_since(load) > HUNG_CPU_SEC:
+                        raise Stuck("hung", f"it kept the browser busy for {HUNG_CPU_SEC} s without answering")
+                if time.monotonic() - started > HUNG_SEC:
+                    if not self._requested:
+                        raise Fault("browser_failed", f"the browser did not answer for {HUNG_SEC} s")
+                    raise Stuck("hung", f"it did not answer for {HUNG_SEC} s")
+            if task.exception() and "crash" in str(task.exception()):
+                self.witness.crashed()
+            self._check()
+            return task.result()
+        finally:
+            task.cancel()
+
+    def _check(self) -> None:
+        if isinstance(ended := self.stage.browser.pipe.ended, Fault):
+            raise ended
+        if ended:
+            raise Stuck("crashed", f"it brought the whole browser down, which has {MEMORY_MB} MB of memory")
+        if self.witness.stuck:
+            raise self.witness.stuck
+        if time.monotonic() > self._deadline:
+            raise Stuck("hung", f"it was so slow that one visit took more than {VISIT_SEC} s")
+
+    async def _send(self, method: str, **params: Any) -> dict[str, Any]:
+        """A DevTools command, sent again if the page replaced its document meanwhile."""
+        for _ in range(100):
+            try:
+                return await self.ask(self.session.send(method, params))
+            except Error as error:
+                failure = error
+                await anyio.sleep(0.05)
+        raise Stuck("crashed", f"it could no longer be reached ({failure.message.splitlines()[0]})")
+
+    async def call(self, kind: type[T] | Any, name: str, *args: object) -> T:
+        """One of the commands in sandboxes/page. The page could tamper with them, so the answer is checked."""
+        expression = f"__bench({json.dumps(name)}, {json.dumps(args)})"
+        if (loads := self.witness.loads) != self._loads:
+            self._loads = loads
+            await self.ask(self.page.wait_for_load_state())
+            expression = f"__bench('resume', [{self.elapsed * 1000}]).then(() => {expression})"
+        reply = await self._send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
+        try:
+            answer = _Answer.model_validate(reply["result"].get("value"))
+            value: T = _adapter(kind).validate_python(answer.value)
+        except ValidationError:
+            problem = reply["result"].get("description", "a malformed answer").splitlines()[0]
+            if "is not a valid selector" in problem and any(map(_names_selector(problem), args)):
+                raise Fault("bad_scenario", f"the scenario: {problem}") from None
+            if self.stepped:
+                raise NeedsRealTime(f"it interferes with the stepped clock ({problem[:200]})") from None
+            raise Stuck("crashed", f"it broke the scripts that record it ({problem[:200]})") from None
+        for message, count in list(answer.repeats.items())[:200]:
+            self.witness.error(message, max(count, 0))
+        self.witness.events += Counter({event[:80]: count for event, count in list(answer.events.items())[:20]})
+        if answer.needs_real:
+            raise NeedsRealTime(answer.needs_real[:80])
+        if answer.leaving:
+            with anyio.move_on_after(3):  # unless the page thinks better of it
+                while self.witness.loads == loads:
+                    await anyio.sleep(0.01)
+        return value
+
+    async def wait(self, seconds: float) -> None:
+        """Let the page's time pass."""
+        if seconds > 0:
+            await (self._step(seconds) if self.stepped else self._sleep(seconds))
+
+    async def _step(self, seconds: float) -> None:
+        end, left, load = self._stepped_sec + seconds, seconds, None
+        while left > 0:
+            resumed = left < seconds and self._loads == self.witness.loads
+            left = min(left, await self.call(float, "advance", left * 1000, resumed) / 1000)
+            self._stepped_sec = end - left
+            if left > 0 and not load:
+                load, since = await self.ask(self.stage.browser.load()), self._stepped_sec
+            elif load and await self.ask(self.stage.browser.busy_since(load)) > 0.5 + self._stepped_sec - since:
+                raise NeedsRealTime("its frames take longer than they last")
+
+    async def _sleep(self, seconds: float) -> None:
+        self._deadline += seconds
+        end = time.monotonic() + seconds
+        load, first = await self.ask(self.stage.browser.load()), await self.call(int, "frames")
+        await anyio.sleep(max(end - time.monotonic(), 0))
+        frames = await self.call(int, "frames") - first
+        if seconds > 0.5 and 0 <= frames < seconds / CHOKED_FRAME_SEC:
+            busy = await self.ask(self.stage.browser.busy_since(load))
+            self.stage.choked |= busy > max(frames, 3) * CHOKED_FRAME_SEC
+
+    async def check_frames(self) -> None:
+        """Stepping draws few of a page's frames, so it would hide a page that is slow to draw. Draw some in a row."""
+        load, count = await self.ask(self.stage.browser.load()), 3
+        for _ in range(count):
+            await self.call(float, "advance", 17, True)
+        self._stepped_sec += count * 0.017
+        if await self.ask(self.stage.browser.busy_since(load)) > count * CHOKED_FRAME_SEC:
+            raise NeedsRealTime("its frames take longer than they last")
+
+    async def screenshot(self) -> bytes:
+        return base64.b64decode((await self._send("Page.captureScreenshot", optimizeForSpeed=True))["data"])
+
+
+def _names_selector(problem: str) -> Callable[[object], bool]:
+    return lambda argument: isinstance(argument, dict) and f"'{argument.get('selector')}'" in problem
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
