@@ -22,6 +22,7 @@ from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
 from benchreview.task import Task
 from benchreview.verifier import test_in_place, test_snapshot
+from benchreview.web import capture_trial
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +54,7 @@ class Trial:
                     await self._test(environment)
                 except LimitHit as limit:
                     await self._fail_at(limit, environment)
+                await self._capture(environment)
             self._score(await self._review(environment))
         except Exception as error:
             log.debug("%s is unscored", self.result.trial_name, exc_info=True)
@@ -92,10 +94,20 @@ class Trial:
             raise Fault(limit.code, f"{limit.message}, and no passing oracle shows that the agent's work is the cause")
         self.result.failure = Cause.of(self._phase, limit)
 
+    async def _capture(self, environment: Environment) -> None:
+        if self.task.settings.web is None or not self.result.agent_run:
+            return
+        self._enter("capture")
+        try:
+            await capture_trial(environment, self.folder)
+        except LimitHit as missing:
+            self.result.failure = self.result.failure or Cause.of("capture", missing)
+
     async def _review(self, environment: Environment) -> ReviewReport | None:
         """The reviewer's report. The judges work beside it, each on its own."""
         reviewer = self.options.reviewer if self.task.rubric else None
-        if not self.result.agent_run or not (reviewer or self.options.judges):
+        no_page = self.task.settings.web is not None and not self.folder.web.exists()
+        if not self.result.agent_run or no_page or not (reviewer or self.options.judges):
             return None
         self._enter("review")
         rubric = self.task.rubric or load_rubric(files.DATA / "rubrics/default.json")
@@ -115,7 +127,7 @@ class Trial:
         if not rubric and reward is None and not result.failure:  # imported work
             result.set_unscored(NOT_REVIEWED)
         elif not rubric:
-            result.set_score(scoring.tests_only(reward or 0.0))
+            result.set_score(scoring.tests_only(0.0 if result.failure else reward or 0.0))
         elif report and report.scoring:
             result.review = report.id
             result.set_score(report.scoring)

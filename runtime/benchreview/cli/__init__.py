@@ -13,6 +13,7 @@ from benchreview.errors import Refusal, explain
 COMMANDS = (
     "run",
     "validate",
+    "capture",
 )
 """Each is the function `command` of the module of that name."""
 

@@ -12,7 +12,7 @@ from benchreview.results import TrialResult
 from benchreview.review.blind import blind, pages
 from benchreview.rubric import Rubric
 from benchreview.sandbox import Member, folder_members
-from benchreview.snapshot import Entry, Snapshot, within
+from benchreview.snapshot import Snapshot, within
 from benchreview.store import TrialDir
 from benchreview.task import Task
 from benchreview.trajectory import Trajectory
@@ -110,8 +110,8 @@ class Evidence:
         top, slash, rest = re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda odd: chr(int(odd[1], 16)), path).partition("/")
         if top not in ("workspace", "original", "outside", "outside-original"):
             return self._implied_folder(path)
-        entries = self.snapshot.originals if top.endswith("original") else self.snapshot.entries
-        entry = _follow(entries, ("" if top.startswith("outside") else self.snapshot.workspace) + slash + rest)
+        root = "" if top.startswith("outside") else self.snapshot.workspace
+        entry = self.snapshot.follow(root + slash + rest, original=top.endswith("original"))
         return self.snapshot.member(entry) if entry else None
 
     def _implied_folder(self, path: str) -> Member | None:
@@ -142,17 +142,3 @@ class Evidence:
         left_out = ",\n".join(row(item.path, reason=item.reason) for item in snapshot.left_out)
         workspace = json.dumps(snapshot.workspace)
         return f'{{"workspace": {workspace},\n"entries": [\n{entries}\n],\n"left_out": [\n{left_out}\n]}}\n'
-
-
-def _follow(entries: dict[str, Entry], path: str) -> Entry | None:
-    """The entry at a path, by way of links among the entries. A link that leads elsewhere stands for itself."""
-    first = entries.get(path)
-    for _ in range(40):
-        prefix = path
-        while prefix not in entries and prefix not in ("", "/", "//"):
-            prefix = posixpath.dirname(prefix)
-        entry = entries.get(prefix)
-        if not entry or entry.kind != "link":
-            return entry if entry and prefix == path else first
-        path = posixpath.normpath(posixpath.join(posixpath.dirname(prefix), entry.target or "") + path[len(prefix) :])
-    return first

@@ -1,6 +1,7 @@
 """A stored snapshot: files.tar, original.tar and manifest.json. It is never unpacked on the host."""
 
 import json
+import posixpath
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -75,6 +76,20 @@ class Snapshot:
             )
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Fault("no_snapshot", f"{folder / MANIFEST}: missing or damaged ({type(error).__name__})") from None
+
+    def follow(self, path: str, *, original: bool = False) -> Entry | None:
+        """The entry at a path, by way of links among the entries. A link that leads elsewhere stands for itself."""
+        entries = self.originals if original else self.entries
+        first = entries.get(path)
+        for _ in range(40):
+            prefix = path
+            while prefix not in entries and prefix not in ("", "/", "//"):
+                prefix = posixpath.dirname(prefix)
+            entry = entries.get(prefix)
+            if not entry or entry.kind != "link":
+                return entry if entry and prefix == path else first
+            path = posixpath.normpath(posixpath.join(posixpath.dirname(prefix), entry.target or "") + path[len(prefix) :])
+        return first
 
     def member(self, entry: Entry) -> Member:
         """An entry or an original, with its content. A hard link comes as a file of its own."""
