@@ -43,11 +43,13 @@ class Waits:
         self._open: list[Wait] = []
         self._lost_sec = 0.0
         self._usual_silence = 0.0
+        self._any_answered = False
 
     def add(self, wait: Wait) -> None:
         self._open = [*self._open[-999:], wait]
 
     def answered(self, wait: Wait) -> None:
+        self._any_answered = True
         outlived = [other for other in self._open if other.ended and other.ended <= wait.started]
         self._lost_sec += wait.lost_sec + sum(other.ended - other.started for other in outlived if other.ended)
         self._usual_silence = max(self._usual_silence, wait.longest_silence)
@@ -56,6 +58,10 @@ class Waits:
     @property
     def fault(self) -> Fault | None:
         return next((wait.fault for wait in reversed(self._open) if wait.final), None)
+
+    @property
+    def unanswered(self) -> Fault | None:
+        return None if self._any_answered else self.after_exit(failed=True) or self._stall(0)
 
     def after_exit(self, *, failed: bool) -> Fault | None:
         """A refusal by the gateway counts only if the caller failed, since an agent can earn one on purpose."""

@@ -4,11 +4,11 @@ import json
 import re
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from benchreview.errors import BenchError, Fault
 from benchreview.files import valid_text
@@ -42,6 +42,14 @@ class Reply:
     status: int
     content_type: str
     body: AsyncIterator[bytes]
+
+
+class Entrance(Protocol):
+    """A door, or something that leads to doors."""
+
+    def request(
+        self, method: str, path: str, headers: Mapping[str, str], body: bytes
+    ) -> AbstractAsyncContextManager[Reply]: ...
 
 
 def admit(model: str, options: Options, *, sealed: bool, speaks: Api | None = None) -> Route:
@@ -90,6 +98,11 @@ class Door:
     def fault(self) -> Fault | None:
         """The latest failure that the caller was given and has not recovered from."""
         return self._waits.fault
+
+    @property
+    def unanswered(self) -> Fault | None:
+        """Why no request got its answer, if some were made and none did."""
+        return self._waits.unanswered
 
     def blame(self, budget_sec: float) -> Fault | None:
         """For a role that ran out of time: why, if that was not its own doing."""

@@ -22,6 +22,10 @@ ADDRESSES = {
     "ollama": "http://localhost:11434/v1",
 }
 
+_OTHER_PROVIDERS = ("azure_openai", "deepseek", "fireworks", "groq", "mistral", "moonshot", "together", "xai")
+_OTHER_KEYS = {"ANTHROPIC_AUTH_TOKEN": "anthropic", "CLAUDE_CODE_OAUTH_TOKEN": "anthropic", "GOOGLE_API_KEY": "gemini"}
+"""With `_OTHER_PROVIDERS`: keys that are kept out of containers even where the gateway has no use for them."""
+
 NO_SEARCH = (
     "anthropic/claude-*",
     "openai/gpt-[3456]*",
@@ -69,6 +73,26 @@ class Route:
 
 def variable(provider: str, suffix: str) -> str:
     return re.sub(r"\W", "_", provider.upper()) + "_" + suffix
+
+
+def provider_named_by(name: str) -> str | None:
+    """The provider whose key or address a variable of this name holds, if it holds one."""
+    if name in _OTHER_KEYS:
+        return _OTHER_KEYS[name]
+    prefix = re.sub(r"_(API_KEY|API_BASE|BASE_URL)$", "", name)
+    has_address = any(f"{prefix}_{api}BASE_URL" in os.environ for api in ("", "ANTHROPIC_", "RESPONSES_"))
+    set_up = has_address and (name.endswith("_API_KEY") or f"{prefix}_API_KEY" in os.environ)
+    return prefix.lower() if prefix != name and (set_up or prefix.lower() in (*ADDRESSES, *_OTHER_PROVIDERS)) else None
+
+
+def keys() -> dict[str, str]:
+    """The providers' keys in the controller's environment. A short one is a placeholder for a server that has none."""
+    found = {name: value.strip() for name, value in os.environ.items() if name.endswith(("_API_KEY", "_TOKEN"))}
+    return {name: key for name, key in found.items() if provider_named_by(name) and len(key) >= 12}
+
+
+def is_listed(model: str) -> bool:
+    return _matches(model, NO_SEARCH) and not _matches(model, SEARCHES)
 
 
 def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
@@ -128,7 +152,7 @@ def _check_allowlist(model: Route, allow: list[str]) -> None:
     vouched = [entry.strip() for entries in allow for entry in entries.split(",")]
     if _matches(model.id, vouched) or (model.provider != "anthropic" and f"openai/{model.name}" in vouched):
         return
-    listed = _matches(model.id, NO_SEARCH)
+    listed = is_listed(model.id)
     origins = {urlsplit(url)[:2] for url in model.addresses.values()}
     if not listed or origins != {urlsplit(ADDRESSES[model.provider])[:2]}:
         why = "is not at its provider's own address" if listed else "is not on the list of models without web search"

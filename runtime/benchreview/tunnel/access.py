@@ -1,0 +1,114 @@
+"""What a phase of a trial may reach from its sandbox: allowed hosts, and models in place of a provider's key."""
+
+import shlex
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+
+from benchreview.errors import Fault, LimitHit
+from benchreview.gateway import Gateway
+from benchreview.gateway.models import is_listed, variable
+from benchreview.options import Options
+from benchreview.sandbox import Backend, Sandbox
+from benchreview.task import Task
+from benchreview.tunnel import task_models
+from benchreview.tunnel.hosts import Allowlist, Phase, allowed_hosts, network_of
+from benchreview.tunnel.models import model_access
+from benchreview.tunnel.proxy import Proxy
+from benchreview.tunnel.streams import tunnel
+from benchreview.tunnel.variables import expand, needs_passing, references
+
+CONNECTIONS = "connections.jsonl"
+
+
+def _declared(task: Task, phase: Phase, *, oracle: bool) -> dict[str, str]:
+    """A key among the whole sandbox's variables serves the test. An agent gets only one that is declared for it."""
+    settings = task.settings
+    if phase == "agent":
+        return settings.agent.env | (settings.oracle.env if oracle else {})
+    shared = (settings.verifier.sandbox or settings.sandbox).env
+    return {name: value for name, value in shared.items() if references([value])} | settings.verifier.env
+
+
+def check_access(task: Task, options: Options) -> None:
+    """Refuse a task whose variables, hosts or models these options cannot give it."""
+    expand(task.settings.sandbox.env, options, task)
+    for phase in ("agent", "verifier"):
+        Allowlist(allowed_hosts(task, options, phase))
+        declared = _declared(task, phase, oracle=True)
+        env, sealed = expand(declared, options, task), network_of(task, options, phase) != "open"
+        for provider in task_models.providers_asked(declared, options.pass_env)[:1]:
+            task_models.preflight(provider, env, options, sealed=sealed)
+
+
+def flags_needed(task: Task) -> list[str]:
+    """The flags without which a task's variables, allowlists and named models are not what its author meant."""
+    phases = [_declared(task, "agent", oracle=True), _declared(task, "verifier", oracle=False)]
+    names = [name for declared in (task.settings.sandbox.env, *phases) for name in needs_passing(declared)]
+    flags = []
+    for declared in phases:
+        for provider in task_models.providers_asked(declared)[:1]:
+            names.append(variable(provider, "API_KEY"))
+            defaults = {name: value.rpartition(":-")[2].removesuffix("}") for name, value in declared.items()}
+            for name in task_models.models_named(defaults):
+                if not is_listed(model := f"{provider}/{name}"):
+                    flags.append(f"--allow-model {shlex.quote(model)}")
+    if any(mode == "allowlist" and hosts for mode, hosts in (task.network("agent"), task.network("verifier"))):
+        flags.append("--accept-task-hosts")
+    return list(dict.fromkeys([*(f"--pass-env {name}" for name in names), *flags]))
+
+
+@asynccontextmanager
+async def access(
+    backend: Backend,
+    gateway: Gateway,
+    sandbox: Sandbox,
+    task: Task,
+    phase: Phase,
+    ledger: Path,
+    *,
+    oracle: bool = False,
+    role: str | None = None,
+) -> AsyncIterator[dict[str, str]]:
+    """Gives the phase's variables. Connections are logged beside `ledger`. With nothing to reach, no tunnel is opened.
+
+    Raises `Fault` at the end if a model call went unanswered, since a test may turn that into a zero.
+    """
+    options, declared = gateway.options, _declared(task, phase, oracle=oracle)
+    role, sealed = role or ("agent" if phase == "agent" else "test"), network_of(task, options, phase) != "open"
+    providers = task_models.providers_asked(declared, options.pass_env)
+    boards = [task_models.Switchboard(gateway, provider, role, ledger, sealed) for provider in providers]
+    try:
+        async with AsyncExitStack() as tunnels:
+            given: dict[str, str] = {}
+            for board in boards:
+                way = await tunnels.enter_async_context(model_access(backend, sandbox, board))
+                given |= task_models.stand_ins(board.provider, way)
+            env = expand(declared, options, task, given)
+            for provider in providers:
+                task_models.point_at(env, provider, given)
+            if hosts := allowed_hosts(task, options, phase):
+                proxy = Proxy(Allowlist(hosts), role, ledger.with_name(CONNECTIONS))
+                port = await tunnels.enter_async_context(tunnel(backend, sandbox, proxy))
+                env |= _proxy_variables(port, proxy.allowlist, for_models=bool(boards))
+            yield env
+    except LimitHit:  # such as a test that ran out of time while it waited for its model
+        _raise_unanswered(boards, phase)
+        raise
+    _raise_unanswered(boards, phase)
+
+
+def _raise_unanswered(boards: list[task_models.Switchboard], phase: Phase) -> None:
+    for fault in (fault for board in boards for fault in board.faults()):
+        if phase == "verifier":
+            raise Fault(fault.code, f"a model call of the test failed: {fault.message}")
+        if fault.code in ("provider_error", "cap_reached"):  # an agent could earn any other on purpose
+            raise fault
+
+
+def _proxy_variables(port: int, allowlist: Allowlist, *, for_models: bool) -> Mapping[str, str]:
+    """Loopback stays the sandbox's own, unless the allowlist names it and so means the controller's."""
+    own = [host for host in ("localhost", "127.0.0.1", "::1") if not allowlist.names(host)]
+    direct = dict.fromkeys([*own, *(["127.0.0.1"] if for_models else [])])
+    given = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{port}") | {"no_proxy": ",".join(direct)}
+    return given | {name.upper(): value for name, value in given.items()} | {"NODE_USE_ENV_PROXY": "1"}

@@ -1,0 +1,185 @@
+"""An HTTP proxy in the controller that reaches only allowed hosts, and logs each connection."""
+
+import socket
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+import anyio
+import h11
+from anyio.abc import ByteStream
+from pydantic import BaseModel, Field
+
+from benchreview.results.records import now
+from benchreview.tunnel.hosts import Address, Allowlist
+from benchreview.tunnel.streams import GONE
+
+CONNECT_SEC = 20
+MAX_CONNECTIONS = 100_000
+"""Of one phase. Past it all are refused, since none may go unlogged."""
+
+_FOR_ONE_HOP = {b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization", b"upgrade", b"te", b"expect"}
+
+
+class Connection(BaseModel):
+    """One line of a connections.jsonl."""
+
+    format: Literal[1] = 1
+    time: str = Field(default_factory=now)
+    role: str
+    method: str
+    host: str
+    port: int
+    allowed: bool = False
+    address: str | None = None
+    """Where it was connected to."""
+    reason: str | None = None
+    """Why it was refused, or could not be made."""
+
+
+async def resolve(host: str) -> list[Address]:
+    return [ip_address(found[4][0]) for found in await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+
+
+class _Peer:
+    def __init__(self, stream: ByteStream, side: type[h11.CLIENT] | type[h11.SERVER]) -> None:
+        self.stream = stream
+        self.http = h11.Connection(side)
+
+    async def next_event(self) -> object:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            self.http.receive_data(await anext(self.stream, b""))
+        return event
+
+    async def send(self, *events: h11.Event) -> None:
+        for event in events:
+            await self.stream.send(self.http.send(event) or b"")
+
+    async def pass_body_to(self, other: "_Peer") -> None:
+        while isinstance(event := await self.next_event(), h11.Data):
+            await other.send(h11.Data(event.data))
+        await other.send(h11.EndOfMessage())
+
+    async def refuse(self, status: int, reason: str) -> None:
+        """The last reply on this connection."""
+        body = f"benchreview's proxy: {reason}\n".encode()
+        headers = [("content-type", "text/plain"), ("content-length", str(len(body))), ("connection", "close")]
+        with suppress(h11.LocalProtocolError):
+            await self.send(h11.Response(status_code=status, headers=headers), h11.Data(body), h11.EndOfMessage())
+        await self.stream.send_eof()
+        with anyio.move_on_after(5):  # closing on unread input would reset the connection, and lose the reply
+            async for _ in self.stream:
+                pass
+
+
+@dataclass
+class Proxy:
+    allowlist: Allowlist
+    role: str
+    log: Path
+    resolve: Callable[[str], Awaitable[list[Address]]] = resolve
+    _count: int = 0
+
+    async def __call__(self, stream: ByteStream) -> None:
+        """Serve one connection from the sandbox. Each request on it is judged on its own."""
+        client = _Peer(stream, h11.SERVER)
+        try:
+            while isinstance(request := await client.next_event(), h11.Request):
+                await self._serve(client, request)
+                if client.http.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
+                    return
+                client.http.start_next_cycle()
+        except h11.ProtocolError as error:
+            await client.refuse(400, str(error)[:200])
+
+    async def _serve(self, client: _Peer, request: h11.Request) -> None:
+        method, target = request.method.decode(), request.target.decode("latin-1")
+        try:
+            url = urlsplit(f"//{target}" if method == "CONNECT" else target)
+            host, port = url.hostname or "", url.port or (443 if method == "CONNECT" else 80)
+        except ValueError:
+            host = ""
+        if not host or not host.isascii() or len(host) > 254 or (method != "CONNECT" and url.scheme != "http"):
+            return await client.refuse(400, "expected CONNECT host:port, or a whole http:// address")
+        if self._count >= MAX_CONNECTIONS:
+            return await client.refuse(429, f"the limit of {MAX_CONNECTIONS:,} connections is reached")
+        self._count += 1
+        record = Connection(role=self.role, method=method[:20], host=host, port=port)
+        try:
+            upstream = await self._connect(record)
+        finally:
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+            with self.log.open("a", encoding="utf-8") as log:
+                log.write(record.model_dump_json() + "\n")
+        if not upstream:
+            return await client.refuse(502 if record.allowed else 403, f"{host}:{port} {record.reason}")
+        async with upstream:
+            if method == "CONNECT":
+                return await _splice(client, upstream)
+            path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+            return await _forward(client, _Peer(upstream, h11.CLIENT), request, url.netloc.rpartition("@")[2], path)
+
+    async def _connect(self, record: Connection) -> ByteStream | None:
+        """A name is looked up only if it is allowed, and only once: the address that was judged is the one dialled."""
+        if not (entries := self.allowlist.covering(record.host, record.port)):
+            record.reason = "is not on the allowlist"
+            return None
+        try:
+            found = await self.resolve(record.host)
+        except (OSError, UnicodeError) as error:
+            record.allowed, record.reason = True, f"could not be looked up: {error}"
+            return None
+        addresses = [address for address in found if any(entry.admits(address) for entry in entries)]
+        record.allowed, record.reason = bool(addresses), "has no public address"
+        for address in sorted(addresses, key=lambda address: address.version)[:4]:
+            try:
+                with anyio.fail_after(CONNECT_SEC):
+                    upstream = await anyio.connect_tcp(address, record.port)
+            except OSError as error:
+                record.reason = f"could not be reached: {error.__cause__ or str(error) or 'timed out'}"
+            else:
+                record.address, record.reason = str(address), None
+                return upstream
+        return None
+
+
+async def _splice(client: _Peer, upstream: ByteStream) -> None:
+    await client.next_event()
+    await client.send(h11.Response(status_code=200, headers=[], reason="Connection established"))
+    await upstream.send(client.http.trailing_data[0])
+    async with anyio.create_task_group() as group:
+
+        async def copy(source: ByteStream, sink: ByteStream) -> None:
+            try:
+                async for chunk in source:
+                    await sink.send(chunk)
+                await sink.send_eof()
+            except (*GONE, OSError):
+                group.cancel_scope.cancel()
+
+        group.start_soon(copy, client.stream, upstream)
+        group.start_soon(copy, upstream, client.stream)
+
+
+async def _forward(client: _Peer, server: _Peer, request: h11.Request, authority: str, path: str) -> None:
+    """The Host header is the one that was judged, so that it cannot name another site at the same address."""
+    headers = [header for header in request.headers if header[0] not in (*_FOR_ONE_HOP, b"host")]
+    headers += [(b"host", authority.encode()), (b"connection", b"close")]
+    if client.http.they_are_waiting_for_100_continue:
+        await client.send(h11.InformationalResponse(status_code=100, headers=[]))
+    await server.send(h11.Request(method=request.method, target=path.encode("latin-1"), headers=headers))
+    await client.pass_body_to(server)
+    try:
+        while isinstance(response := await server.next_event(), h11.InformationalResponse):
+            pass
+    except h11.RemoteProtocolError:
+        response = None
+    if not isinstance(response, h11.Response):
+        return await client.refuse(502, f"{authority} gave no HTTP reply")
+    headers = [header for header in response.headers.raw_items() if header[0].lower() not in _FOR_ONE_HOP]
+    await client.send(h11.Response(status_code=response.status_code, headers=headers, reason=response.reason))
+    return await server.pass_body_to(client)

@@ -1,0 +1,114 @@
+"""Model calls that a task's own code makes, as when a test asks a model to grade."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchreview.errors import BenchError, Fault, Refusal
+from benchreview.gateway import Door, Gateway, Reply, admit
+from benchreview.gateway.door import error_reply
+from benchreview.gateway.models import ADDRESSES, provider_named_by, route, variable
+from benchreview.options import Options
+from benchreview.tunnel.models import ModelAccess
+from benchreview.tunnel.variables import references
+
+MAX_REQUESTS = 10_000
+
+
+def providers_asked(declared: Mapping[str, str], passed: tuple[str, ...] | None = None) -> list[str]:
+    """The providers whose keys these variables ask for. Given `passed`, only those that the operator agreed to."""
+    names = [name for name in references(declared.values()) if name.endswith("_API_KEY")]
+    found = (provider_named_by(name) for name in names if passed is None or name in passed)
+    return list(dict.fromkeys(provider for provider in found if provider))
+
+
+def models_named(env: Mapping[str, str]) -> list[str]:
+    """Those that settings such as EVAL_MODEL give away. A test may name others in its code."""
+    chat_model = r"([\w.-]+/)*(gpt-|claude-|gemini-|o\d)\S*"
+    return [value for name, value in env.items() if name.endswith("MODEL") and re.fullmatch(chat_model, value)]
+
+
+def model_id(provider: str, name: str, options: Options) -> str:
+    """Tests that were written for a proxy say `anthropic/claude-…`. That is Anthropic's own if its key is passed."""
+    prefix, slash, _ = name.partition("/")
+    direct = slash and provider != "openrouter" and variable(prefix, "API_KEY") in options.pass_env
+    return name if direct and prefix != provider else f"{provider}/{name}"
+
+
+def preflight(provider: str, env: Mapping[str, str], options: Options, *, sealed: bool) -> None:
+    """Refuse what can be seen to fail before a container starts."""
+    old_name, name = variable(provider, "API_BASE"), variable(provider, "BASE_URL")
+    if os.environ.get(old_name) and not os.environ.get(name):  # or a proxy's key would go to the provider itself
+        raise Refusal("no_address", f"{old_name} is set, but the gateway reads {name}. Set that to the same address.")
+    for model in (named := models_named(env)):
+        admit(model_id(provider, model, options), options, sealed=sealed)
+    if not named:
+        route(f"{provider}/...", sealed=False)
+
+
+def stand_ins(provider: str, access: ModelAccess) -> dict[str, str]:
+    url = access.url if provider == "anthropic" else f"{access.url}/v1"
+    given = {"API_KEY": access.token, "BASE_URL": url, "API_BASE": url}
+    return {variable(provider, suffix): value for suffix, value in given.items()}
+
+
+def point_at(env: dict[str, str], provider: str, given: Mapping[str, str]) -> None:
+    """Give each variable that got the token its address, which SDKs read and tasks often leave unset."""
+    token, url = given[variable(provider, "API_KEY")], given[variable(provider, "BASE_URL")]
+    for name, value in list(env.items()):
+        if value.rstrip("/") == ADDRESSES.get(provider):
+            env[name] = url
+        elif value == token and name.endswith("_API_KEY"):
+            env[name.removesuffix("API_KEY") + "BASE_URL"] = url
+    env[variable(provider, "BASE_URL")] = env[variable(provider, "API_BASE")] = url
+
+
+@dataclass
+class Switchboard:
+    """Takes requests for any admitted model of one provider.
+
+    Each different request gets a door of its own. Tests often swallow an error and go on to their next question, and
+    the answer to that one must not pass for a recovery.
+    """
+
+    gateway: Gateway
+    provider: str
+    role: str
+    ledger: Path
+    sealed: bool
+    _doors: dict[bytes, Door] = field(default_factory=dict)
+    _refusal: BenchError | None = None
+
+    @asynccontextmanager
+    async def request(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Reply]:
+        try:
+            door, body = self._door(body)
+        except BenchError as refusal:
+            self._refusal = self._refusal or refusal
+            yield error_reply(refusal.message)
+            return
+        async with door.request(method, path, headers, body) as reply:
+            yield reply
+
+    def _door(self, body: bytes) -> tuple[Door, bytes]:
+        try:
+            payload = json.loads(body)
+            model = model_id(self.provider, payload["model"], self.gateway.options)
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise Fault("request_refused", "refused by the gateway: the request is not JSON with a model") from None
+        if (key := hashlib.sha256(body).digest()) not in self._doors:
+            if len(self._doors) >= MAX_REQUESTS:
+                raise Fault("request_refused", f"refused by the gateway: more than {MAX_REQUESTS:,} requests")
+            self._doors[key] = self.gateway.door(self.role, model, self.ledger, sealed=self.sealed)
+        door = self._doors[key]
+        return door, json.dumps(payload | {"model": door.route.name}).encode()
+
+    def faults(self) -> list[BenchError]:
+        """Why a request was never answered, for each that was not."""
+        unanswered = [door.unanswered for door in self._doors.values()]
+        return [fault for fault in (self._refusal, *unanswered) if fault]
