@@ -74,6 +74,7 @@ class Options(BaseModel):
     test_open_network: bool = False
     sealed: bool = False
     allow_hosts: tuple[str, ...] = ()
+    test_allow_hosts: tuple[str, ...] = ()
     accept_task_hosts: bool = False
     pass_env: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()

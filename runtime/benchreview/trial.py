@@ -21,6 +21,7 @@ from benchreview.sandbox import Sandbox
 from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
 from benchreview.task import Task
+from benchreview.tunnel.hosts import allowed_hosts, network_of
 from benchreview.verifier import test_in_place, test_snapshot
 from benchreview.web import capture_trial
 
@@ -145,13 +146,15 @@ class Trial:
             agent=options.agent.name,
             model=options.agent.model,
         )
-        result.isolation.network = "open" if options.open_network else "none"
-        result.isolation.test_network = "open" if options.test_open_network else "none"
+        result.isolation.network = network_of(self.task, options, "agent")
+        result.isolation.test_network = network_of(self.task, options, "verifier")
+        result.isolation.allowed_hosts = allowed_hosts(self.task, options, "agent")
+        result.isolation.test_allowed_hosts = allowed_hosts(self.task, options, "verifier")
         result.isolation.reviewer_network = "open" if options.reviewer_open_network else "none"
         if options.reviewer and self.task.rubric:
             result.reviewer = reviewer_info(options.reviewer, options)
             result.reviewer.validation = self.validation
-        if self.task.declares_public_network and not options.open_network:
+        if self.task.declares_public_network and result.isolation.network == "none":
             result.notes.append(f"{self.task.name} declares the public network, and ran sealed")
         return result
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from benchreview.cli import flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     flags.review_limits,
     flags.judges,
     task_flags.task_access,
+    host_flags.host_access,
     model_flags.model_access,
     sandbox_flags.backend,
 )

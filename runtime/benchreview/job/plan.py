@@ -12,13 +12,13 @@ from pathlib import Path
 
 from benchreview import __version__, files
 from benchreview.agents import make_agent
-from benchreview.environment import expand
 from benchreview.errors import Refusal
 from benchreview.options import Options
 from benchreview.results import Cause, JobRecord, PlannedTrial, TaskRecord
 from benchreview.review import check_reviewer
 from benchreview.store import JobDir
 from benchreview.task import Task, find_tasks, load_task
+from benchreview.tunnel.access import check_access
 from benchreview.web import web_settings
 
 
@@ -67,9 +67,7 @@ def check_task(task: Task, options: Options) -> None:
     if not options.reviewer and not task.test_dir:
         raise Refusal("no_test", f"{task.path}: has no test, so with --no-review nothing would score it")
     web_settings(task)
-    settings = task.settings
-    for declared in (settings.sandbox.env, settings.agent.env, settings.verifier.env, settings.oracle.env):
-        expand(declared, options.pass_env, task)
+    check_access(task, options)
 
 
 def check_roles(options: Options) -> None:

@@ -117,6 +117,8 @@ class Isolation(BaseModel):
     test: Level | None = None
     test_network: str = "none"
     reviewer_network: str = "none"
+    allowed_hosts: list[str] = []
+    test_allowed_hosts: list[str] = []
     set_aside: list[SetAside] = []
     """What the test was kept from seeing."""
 
