@@ -69,6 +69,10 @@ function install({ stepped }) {
     else if (!sameDocument && url.startsWith(`${location.origin}/`)) bench.leaving = true;
   });
 
+  const drawn = new Set();
+  for (const name of ["fillText", "strokeText"])
+    bench.after(CanvasRenderingContext2D.prototype, name, (_, __, text) => drawn.size < 200 && drawn.add(`${text}`));
+
   // A placebo is the same input with its events kept from the page, so that hover and focus styles are alike in both.
   let placebo = false;
   const swallow = (event) => {
@@ -102,6 +106,7 @@ function install({ stepped }) {
     ...inspector(pass),
     advance: clock?.advance,
     frames: () => frames,
+    drawn: () => [...drawn].map((text) => text.trim().slice(0, 300)).filter(Boolean),
     resume(elapsed) {
       seed ^= Math.round(elapsed);
       clock?.resume(elapsed);

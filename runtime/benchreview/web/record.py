@@ -52,7 +52,8 @@ class Recorder:
                 await survey.make(visit)
         except NeedsRealTime as reason:
             self._use_real_time("The page", reason)
-            return await self.survey()
+            await self.survey()
+            return
         except Stuck as stuck:
             shots = sum(name.startswith("shot-") for name in survey.images)
             self._got_stuck(stuck, f"before shot-{shots + 1}" if shots < len(SHOT_TIMES) else "while being scrolled")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from benchreview import files
 from benchreview.errors import Refusal
@@ -27,7 +27,7 @@ class WebSettings(Data):
     artifact: Text = "index.html"
     """A page, or a folder with an index.html. Absolute, or relative to the workspace."""
     scenario: Scenario | None = None
-    cdn: dict[Annotated[str, AfterValidator(_address)], Path] = {}
+    cdn: dict[Annotated[str, AfterValidator(_address)], Path] = Field(default_factory=dict)
     """What answers an address: a file, or a folder for all below that address."""
     clock: Literal["auto", "real"] = "auto"
 

@@ -49,7 +49,8 @@ class Survey:
             await visit.check_frames()
         self.load_errors = visit.witness.errors.copy()
         await self._scroll_through(visit)
-        self.text = "\n".join((await visit.call(State, "state")).lines) + "\n"
+        lines, drawn = (await visit.call(State, "state")).lines, await visit.call(list[str], "drawn")
+        self.text = "".join(f"{line}\n" for line in [*lines, *(f"[drawn on a canvas] {text}" for text in drawn)])
 
     async def _scroll_through(self, visit: Visit) -> None:
         tiles, at = [self.images["shot-3.png"]], await visit.call(Position, "position")
