@@ -1,0 +1,37 @@
+#!/bin/bash
+set -e
+cat >/app/predict.py <<'PYTHON'
+import csv
+import math
+import statistics
+
+FEATURES = ("temperature", "vibration", "age_months")
+
+
+def load(name):
+    with open(f"/app/data/{name}.csv") as file:
+        return [([float(row[key]) for key in FEATURES], int(row["failed"])) for row in csv.DictReader(file)]
+
+
+train, heldout = load("train"), load("heldout")
+scales = [statistics.stdev(column) for column in zip(*(x for x, _ in train))]
+train, heldout = ([([v / s for v, s in zip(x, scales)], y) for x, y in rows] for rows in (train, heldout))
+
+
+def vote(known, x, k):
+    return int(2 * sum(y for _, y in sorted(known, key=lambda row: math.dist(row[0], x))[:k]) > k)
+
+
+def validation_accuracy(k):
+    return statistics.mean(vote(train[:120], x, k) == y for x, y in train[120:])
+
+
+k = max((5, 9, 15), key=validation_accuracy)
+print(f"k = {k}, validation accuracy {validation_accuracy(k):.3f}")
+predictions = [vote(train, x, k) for x, _ in heldout]
+with open("/app/predictions.txt", "w") as file:
+    file.writelines(f"{prediction}\n" for prediction in predictions)
+PYTHON
+echo "A vote of the nearest neighbours, on standardised features. Their number was chosen on a quarter of
+the training set: $(python3 /app/predict.py).
+Result: $(python3 /app/score.py)." | tee /app/report.md
