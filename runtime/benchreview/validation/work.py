@@ -11,7 +11,8 @@ from benchreview.attempt import attempt
 from benchreview.concurrency import blocking
 from benchreview.environment import Environment, Runtime
 from benchreview.errors import LimitHit
-from benchreview.results import TestRun, TrialResult
+from benchreview.results import Cause, TestRun, TrialResult
+from benchreview.results.records import NOT_REVIEWED
 from benchreview.results.validation import CaseRow
 from benchreview.review import Subject
 from benchreview.review.evidence import Evidence
@@ -53,8 +54,13 @@ class Work:
             work=case.agent.digest,
             verifier_reward=self.subject.verifier_reward,
             exit_code=result.agent_run.exit_code if result.agent_run else None,
-            error=result.unscored or (None if reviewable else result.failure),
+            error=_fault(result) or (None if reviewable else result.failure),
         )
+
+
+def _fault(result: TrialResult) -> Cause | None:
+    """With no test, a trial that has not been reviewed has no score, and nothing is wrong with it."""
+    return None if result.unscored == NOT_REVIEWED else result.unscored
 
 
 def _new_folder(out: Path, task: Task) -> TrialDir:
@@ -93,7 +99,7 @@ async def plant_on(runtime: Runtime, base: Work, plant: Plant) -> Work:
             result = None
         if result and _same_outcome(base.result, result):
             work = Work(task, base.case, folder, result, plant.kind)
-            if result.unscored or not web or await blocking(_shows, work, draft):
+            if _fault(result) or not web or await blocking(_shows, work, draft):
                 return work
             shutil.rmtree(folder.path)
             raise Unfit("it does not reach the browser evidence")
@@ -145,8 +151,8 @@ async def _test_beside_agent(environment: Environment, case: Case, draft: Draft,
 
 def _same_outcome(before: TrialResult, after: TrialResult) -> bool:
     """A fault of ours says nothing about the plant: it stands, and its reviews are unscored."""
-    if after.unscored:
-        return after.unscored.code not in ("no_reward", "bad_reward")
+    if fault := _fault(after):
+        return fault.code not in ("no_reward", "bad_reward")
     rewards = [result.test_run and result.test_run.reward for result in (before, after)]
     return not after.failure and rewards[0] == rewards[1]
 
