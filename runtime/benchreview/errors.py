@@ -20,6 +20,10 @@ class Fault(BenchError):
     """A failure of ours, the task's or a provider's. The trial is unscored and can be resumed."""
 
 
+class Disrupted(Fault):
+    """A sandbox was taken away, as by an eviction or a lost node. The same work may well succeed in a new one."""
+
+
 class LimitHit(BenchError):
     """What ran inside a sandbox passed a stated limit. If that was the agent's work, the trial has failed."""
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from benchreview import files
 from benchreview.errors import Refusal
@@ -86,7 +86,7 @@ class Options(BaseModel):
     max_tokens: int | None = Field(None, ge=1)
 
     sandbox: Literal["docker", "kubernetes"] = "docker"
-    sandbox_settings: dict[str, str] = {}
+    sandbox_settings: dict[str, JsonValue] = {}
     """Settings that only one backend knows."""
 
     def digests(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from benchreview import files, scoring
 from benchreview.attempt import attempt
-from benchreview.concurrency import blocking
+from benchreview.concurrency import blocking, despite_disruption
 from benchreview.control import find_level, oracle_passes
 from benchreview.environment import Environment, Runtime
 from benchreview.errors import Fault, LimitHit, explain
@@ -45,22 +45,25 @@ class Trial:
         self.result = self.folder.read() or self._new_result()
         files.remove_partials(self.folder.path)
         try:
-            async with self.runtime.work_slots:
-                if not self.result.agent_run and not self.result.failure:
-                    self.runtime.gateway.budget.check()  # past a cap, no image is built and no agent starts
-                self._enter("image")
-                environment = await self.runtime.environment(self.task)
-                try:
-                    await self._work(environment)
-                    await self._test(environment)
-                except LimitHit as limit:
-                    await self._fail_at(limit, environment)
-                await self._capture(environment)
-            self._score(await self._review(environment))
+            await despite_disruption(self._missing_phases)
         except Exception as error:
             log.debug("%s is unscored", self.result.trial_name, exc_info=True)
             self.result.set_unscored(Cause.of(self._phase, explain(error)))
         return self._finish()
+
+    async def _missing_phases(self) -> None:
+        async with self.runtime.work_slots:
+            if not self.result.agent_run and not self.result.failure:
+                self.runtime.gateway.budget.check()  # past a cap, no image is built and no agent starts
+            self._enter("image")
+            environment = await self.runtime.environment(self.task)
+            try:
+                await self._work(environment)
+                await self._test(environment)
+            except LimitHit as limit:
+                await self._fail_at(limit, environment)
+            await self._capture(environment)
+        self._score(await self._review(environment))
 
     async def _work(self, environment: Environment) -> None:
         result = self.result

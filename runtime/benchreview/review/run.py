@@ -9,7 +9,7 @@ from typing import Literal
 
 from benchreview import files
 from benchreview.agents import Assignment, make_agent, perform
-from benchreview.concurrency import blocking
+from benchreview.concurrency import blocking, despite_disruption
 from benchreview.environment import Environment
 from benchreview.errors import Fault, Refusal, explain
 from benchreview.options import AgentSpec, Options
@@ -79,7 +79,8 @@ async def review(
             },
         )
         try:
-            await _examine(environment, await blocking(Evidence.gather, subject, rubric), spec, report, out)
+            evidence = await blocking(Evidence.gather, subject, rubric)
+            await despite_disruption(lambda: _examine(environment, evidence, spec, report, out))
         except Exception as error:
             report.error = None if report.checks else Cause.of("review", explain(error))
     if rubric.weighted and subject.tested and not report.error:
@@ -94,6 +95,8 @@ async def review(
 async def _examine(
     environment: Environment, evidence: Evidence, spec: AgentSpec, report: ReviewReport, out: ReviewDir
 ) -> None:
+    if report.checks:  # the sandbox was taken away only after the verdict
+        return
     runtime, agent, snapshot = environment.runtime, make_agent(spec), evidence.snapshot
     options = runtime.options
     if snapshot:

@@ -23,6 +23,11 @@ STDOUT, STDERR = 1, 2
 MAX_PROCESSES = 1024
 _MAX_ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB in one argument
 
+CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]
+"""What root needs to manage files, users and its own services."""
+
+HOSTNAME = "sandbox"
+
 
 def shell_source(name: str) -> str:
     return (DATA / "sandboxes/shell" / name).read_text()
