@@ -1,24 +1,44 @@
 """The summary of a job: each trial's score and why, the totals and the cost."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from benchreview import files
 from benchreview.cli.terminal import number, say, spending, table
-from benchreview.results import Check, ReviewReport, TrialResult
+from benchreview.results import Check, Citation, ReviewReport, TrialResult
+from benchreview.results.findings import Findings, Share
+from benchreview.results.intervals import Interval
 from benchreview.results.summary import Summary
-from benchreview.store import JobDir
+from benchreview.store import JobDir, StoredJob
+from benchreview.store.reading import read_findings
 
 MAX_ROWS, MAX_REASONS = 50, 30
 
 
 def print_summary(summary: Summary, job: JobDir) -> None:
-    trials = summary.trials
-    if len(trials) <= MAX_ROWS:
-        table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation"), map(_row, trials))
+    stored = StoredJob(job.path, summary.trials)
+    print_job(read_findings(stored), stored)
+
+
+def print_job(found: Findings, job: StoredJob) -> None:
+    if found.total <= MAX_ROWS:
+        table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation"), map(_row, found.trials))
+    _print_reasons(job)
+    if 1 < len(found.tasks) <= MAX_ROWS and len(found.tasks) < found.total:
+        _print_shares("Task", found.tasks)
+    if len(found.models) > 1 or any(share.judges_score for share in found.models):
+        _print_shares("Model", found.models)
+    if found.raters and (job.is_review or found.total > 5 or any(rater.role == "judge" for rater in found.raters)):
+        _print_raters(found)
+    say()
+    print_totals(found)
+    say(f"{'Reviews' if job.is_review else 'Job'}: {job.path}")
+
+
+def _print_reasons(job: StoredJob) -> None:
     groups: dict[tuple[str, ...], list[str]] = {}
-    for trial in trials:
-        if reasons := tuple(_reasons(trial, job, scores=len(trials) <= 5)):
+    for trial in job.trials:
+        verdict = next((report for report in job.verdicts(trial) if report.role == "reviewer"), None)
+        if reasons := (*_reasons(trial), *_checks(verdict, every=len(job.trials) <= 5)):
             groups.setdefault(reasons, []).append(trial.trial_name)
     for reasons, names in list(groups.items())[:MAX_REASONS]:
         say()
@@ -26,30 +46,105 @@ def print_summary(summary: Summary, job: JobDir) -> None:
         for reason in reasons:
             say(reason, indent=2)
     if len(groups) > MAX_REASONS:
-        say(f"{len(groups) - MAX_REASONS} more reasons are in the trials' result.json files.")
+        say(f"For {len(groups) - MAX_REASONS} more reasons, use bench results with --csv, or on one trial.")
+
+
+def _print_shares(title: str, shares: Sequence[Share]) -> None:
+    columns = {
+        title: [share.name for share in shares],
+        "Trials": [str(share.total) for share in shares],
+        "Unscored": [str(share.unscored) for share in shares],
+        "Pass rate": [span(share.pass_rate, ".0%") for share in shares],
+        "Mean reward": [span(share.mean_reward) for share in shares],
+        "Judges' score": [span(share.judges_score) for share in shares],
+    }
+    shown = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
     say()
-    print_totals(summary)
-    say(f"Job: {job.path}")
+    table(list(shown), zip(*shown.values(), strict=True))
+
+
+def _print_raters(found: Findings) -> None:
+    names = list(dict.fromkeys(name for rater in found.raters for name in rater.criteria))
+    rows = [
+        [name, *(_counts(rater.criteria.get(name, {})) or "-" for rater in found.raters)] for name in names[:MAX_ROWS]
+    ]
+    say()
+    table(["Criterion", *(f"{rater.role} {rater.name}" for rater in found.raters)], rows)
 
 
 def print_totals(summary: Summary) -> None:
-    rate = (
-        ""
-        if summary.pass_rate is None
-        else f"{summary.passed} passed ({summary.pass_rate:.0%}), {summary.failed} failed, "
-    )
-    say(
-        f"{summary.total} trial(s): {rate}{summary.unscored} unscored. Mean reward {number(summary.mean_reward)}.",
-        "bold",
-    )
+    rate = summary.pass_rate
+    outcomes = "" if rate is None else f"{summary.passed} passed ({rate:.0%}), {summary.failed} failed, "
+    mean = f"Mean reward {number(summary.mean_reward)}."
+    say(f"{summary.total} trial(s): {outcomes}{summary.unscored} unscored. {mean}", "bold")
+    intervals = {"pass rate": (summary.pass_rate_interval, ".0%"), "mean reward": (summary.mean_reward_interval, ".2f")}
+    for name, (interval, form) in intervals.items():
+        if interval and interval.n > 1:
+            say(f"95% interval of the {name}: {interval.low:{form}} to {interval.high:{form}}, {scope(interval)}")
+    if summary.unscored_causes:
+        say(f"Unscored: {_counts(summary.unscored_causes)}")
+    if summary.failed_blockers:
+        say(f"Blockers that failed: {_counts(summary.failed_blockers)}")
+    if len(summary.policies) > 1:
+        say(f"These trials are scored under different policies: {', '.join(summary.policies)}", "yellow")
+    _print_cost(summary)
+
+
+def _print_cost(summary: Summary) -> None:
     for role, usage in summary.usage.items():
         if usage.total_tokens or role in ("agent", "reviewer"):
             say(f"{role.capitalize()} cost: {spending(usage)}")
     reviewers = Counter((t.reviewer.label, t.reviewer.validation) for t in summary.trials if t.reviewer)
     for (label, validation), count in reviewers.items():
         say(f"Reviewer {label}: {validation}, on {count} trial(s)")
-    for note in dict.fromkeys(note for trial in summary.trials for note in trial.notes):
+    notes = list(dict.fromkeys(note for trial in summary.trials for note in trial.notes))
+    for note in notes[:MAX_REASONS]:
         say(f"Note: {note}")
+    if len(notes) > MAX_REASONS:
+        say(f"{len(notes) - MAX_REASONS} more notes are in the output of --json.")
+
+
+def print_trial(found: Findings) -> None:
+    """One trial, with each verdict in full."""
+    (trial,) = found.trials
+    table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation"), [_row(trial)])
+    say(f"Task {trial.task_name}, agent {trial.agent}" + (f", model {trial.model}" if trial.model else ""))
+    for reason in _reasons(trial):
+        say(reason, indent=2)
+    for report in found.reviews or []:
+        say()
+        say(f"{report.role.capitalize()} {report.reviewer.label}", "bold")
+        for line in filter(None, [report.summary, *(f"It was told: {note}" for note in report.notes)]):
+            say(line, indent=2)
+        for name, check in report.checks.items():
+            say(f"{name}: {value_of(check)}. {check.explanation}", "red" if check.outcome == "fail" else "", indent=2)
+            for citation in check.evidence:
+                say(cited(citation), "dim", indent=4)
+    say()
+    _print_cost(found)
+
+
+def span(interval: Interval | None, form: str = ".2f") -> str:
+    return f"{interval.value:{form}} ({interval.low:{form}} to {interval.high:{form}})" if interval else "-"
+
+
+def scope(interval: Interval) -> str:
+    return f"over {interval.n} tasks" if interval.over == "tasks" else f"over {interval.n} trials of this one task"
+
+
+def value_of(check: Check) -> str:
+    return check.outcome or f"{check.score or 0:g}"
+
+
+def cited(citation: Citation) -> str:
+    if citation.output is not None:
+        return f"printed by a command: {citation.output}"
+    place = f"{citation.file or citation.path}" + (f":{citation.line}" if citation.line else "")
+    return f"{place} is absent" if citation.absent else f"{place}: {citation.quote}" if citation.quote else place
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} ({count})" for name, count in list(counts.items())[:10])
 
 
 def _row(trial: TrialResult) -> list[str]:
@@ -68,11 +163,10 @@ def _row(trial: TrialResult) -> list[str]:
     ]
 
 
-def _reasons(trial: TrialResult, job: JobDir, *, scores: bool) -> Iterator[str]:
+def _reasons(trial: TrialResult) -> Iterator[str]:
     if trial.unscored:
         yield f"unscored in its {trial.unscored.phase} phase ({trial.unscored.code}): {trial.unscored.message}"
-        return
-    if trial.failure:
+    elif trial.failure:
         yield f"failed ({trial.failure.code}): {trial.failure.message}"
     elif trial.scoring and trial.scoring.tests_pass is False:
         yield f"the test failed, with reward {number(trial.scoring.verifier_reward)}"
@@ -80,16 +174,13 @@ def _reasons(trial: TrialResult, job: JobDir, *, scores: bool) -> Iterator[str]:
             yield f"the test did not see {item.path}: {item.reason}"
     if trial.agent_run and trial.agent_run.timed_out:
         yield "the agent ran out of time"
-    if trial.review and trial.scoring and (scores or trial.scoring.failed_blockers):
-        report = files.read_model(ReviewReport, job.trial(trial.trial_name).review(trial.review).report)
-        for name, check in report.checks.items():
-            if scores or name in trial.scoring.failed_blockers:
-                yield f"{name}: {_verdict(check)}"
     for error in trial.review_errors:
-        yield f"no verdict from {error.message}"
+        if not (trial.unscored and error.message.endswith(trial.unscored.message)):
+            yield f"no verdict ({error.code}): {error.message}"
 
 
-def _verdict(check: Check) -> str:
-    words = " ".join(check.explanation.split())
-    value = check.outcome or f"{check.score:g}"
-    return f"{value}. {words if len(words) <= 400 else words[:400] + ' [cut]'}"
+def _checks(report: ReviewReport | None, *, every: bool) -> Iterator[str]:
+    for name, check in report.checks.items() if report else ():
+        if every or check.outcome == "fail":
+            words = " ".join(check.explanation.split())
+            yield f"{name}: {value_of(check)}. {words if len(words) <= 400 else words[:400] + ' [cut]'}"

@@ -1,6 +1,19 @@
-"""Many trials: planning a job, and running what it lacks."""
+"""Many trials: planning a job, running what it lacks, and coming back to it."""
 
 from benchreview.job.plan import Plan, create_job, plan_job
+from benchreview.job.resume import plan_resume
+from benchreview.job.review import ReviewPlan, plan_review, review_folder, run_review
 from benchreview.job.run import Watcher, run_job
 
-__all__ = ["Plan", "Watcher", "create_job", "plan_job", "run_job"]
+__all__ = [
+    "Plan",
+    "ReviewPlan",
+    "Watcher",
+    "create_job",
+    "plan_job",
+    "plan_resume",
+    "plan_review",
+    "review_folder",
+    "run_job",
+    "run_review",
+]

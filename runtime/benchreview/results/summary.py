@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from benchreview.results.intervals import Interval, mean_interval
-from benchreview.results.records import TrialResult
+from benchreview.results.records import NOT_REVIEWED, TrialResult
 from benchreview.results.usage import Usage
 
 
-class Summary(BaseModel):
-    job: str
+class Totals(BaseModel):
     total: int
     passed: int
     failed: int
@@ -26,17 +25,33 @@ class Summary(BaseModel):
     failed_blockers: dict[str, int]
     unscored_causes: dict[str, int]
     usage: dict[str, Usage]
+
+
+class Summary(Totals):
+    job: str
     trials: list[TrialResult]
+
+
+def awaits_review(trial: TrialResult) -> bool:
+    """Imported work with no test: nothing is amiss, and only a reviewer can score it."""
+    return trial.unscored == NOT_REVIEWED
+
+
+def _too_early(trials: Sequence[TrialResult]) -> bool:
+    """Only missing pages have a score yet, and those alone would make any job look like a total failure."""
+    return any(map(awaits_review, trials)) and all(trial.failure for trial in trials if trial.scoring)
 
 
 def passes(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
     """1 or 0 for every trial, with its task. Empty where nothing could fail."""
     gates = {trial.scoring.gated for trial in trials if trial.scoring}
-    return [] if gates == {False} else [(trial.task_name, float(trial.status == "passed")) for trial in trials]
+    if gates == {False} or _too_early(trials):
+        return []
+    return [(trial.task_name, float(trial.status == "passed")) for trial in trials]
 
 
 def rewards(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
-    return [(trial.task_name, trial.rewards.reward) for trial in trials if trial.rewards]
+    return [] if _too_early(trials) else [(trial.task_name, trial.rewards.reward) for trial in trials if trial.rewards]
 
 
 def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:

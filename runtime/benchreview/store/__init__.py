@@ -2,7 +2,7 @@
 
 from benchreview.store.later import ReviewJobDir, StabilityDir, later_reviews
 from benchreview.store.layout import JobDir, ReviewDir, TrialDir
-from benchreview.store.stored import StoredJob, find_jobs, open_job
+from benchreview.store.stored import StoredJob, find_jobs, locate, open_job
 
 __all__ = [
     "JobDir",
@@ -13,5 +13,6 @@ __all__ = [
     "TrialDir",
     "find_jobs",
     "later_reviews",
+    "locate",
     "open_job",
 ]

@@ -49,6 +49,11 @@ class StoredJob:
         return sorted(latest.values(), key=lambda report: (report.role == "judge", report.reviewer.label))
 
 
+def locate(path: Path, jobs_dir: Path) -> Path:
+    """A job may be given by its name alone."""
+    return jobs_dir / path if not path.exists() and (jobs_dir / path).is_dir() else path
+
+
 def open_job(path: Path) -> StoredJob:
     if job := recognise(path):
         return job

@@ -1,0 +1,43 @@
+"""`bench results`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from benchreview.cli import flags
+from benchreview.errors import Refusal
+
+
+def command(
+    first: Annotated[
+        Path | None, Argument(metavar="[JOB]", help="A job, a trial, a folder of reviews or a folder of jobs.")
+    ] = None,
+    second: Annotated[Path | None, Argument(metavar="[JOB]", help="A job to compare with the first.")] = None,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+    as_json: flags.Json = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV alone on standard output.")] = False,
+) -> None:
+    """List jobs, read one job or trial, or compare two jobs."""
+    from benchreview.cli import results_views as views
+    from benchreview.results.comparison import compare
+    from benchreview.store import find_jobs, locate, open_job
+    from benchreview.store.reading import list_jobs, read_findings, reviews_of
+    from benchreview.store.stored import recognise
+
+    if as_json and as_csv:
+        raise Refusal("bad_flags", "give --json or --csv, not both")
+    form: views.Form = "json" if as_json else "csv" if as_csv else "text"
+    if not first:
+        return views.show_list(list_jobs(jobs_dir), jobs_dir, form)
+    first = locate(first, jobs_dir)
+    job = recognise(first)
+    if not job and not second and find_jobs(first):
+        return views.show_list(list_jobs(first), first, form)
+    job = job or open_job(first)
+    if second:
+        return views.show_comparison(
+            compare(read_findings(job), read_findings(open_job(locate(second, jobs_dir)))), form
+        )
+    later = reviews_of(job, jobs_dir)
+    return views.show_job(read_findings(job, later), job, later, form)

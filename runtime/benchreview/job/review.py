@@ -1,0 +1,269 @@
+"""`bench review`: finished trials before a reviewer and judges. All that it writes goes to a folder of its own."""
+
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import anyio
+
+from benchreview import __version__, files, scoring
+from benchreview.concurrency import blocking
+from benchreview.environment import Runtime
+from benchreview.errors import LimitHit, Refusal, explain
+from benchreview.job.originals import Originals
+from benchreview.job.plan import new_folder
+from benchreview.job.run import Watcher
+from benchreview.job.subjects import CHANGED, NO_IMAGE, evidence_of, review_environment, subject_of
+from benchreview.options import AgentSpec, Options
+from benchreview.results import Cause, PlannedTrial, ReviewReport, TrialResult
+from benchreview.results.later import ReviewRecord
+from benchreview.results.validation import Standing
+from benchreview.review import Subject, check_reviewer, reviewer_info
+from benchreview.review.panel import convene, failures
+from benchreview.rubric import Rubric, load_rubric
+from benchreview.snapshot import Snapshot
+from benchreview.store import JobDir, ReviewJobDir, StoredJob, TrialDir, open_job
+from benchreview.task import Task
+from benchreview.web import capture_snapshot
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Item:
+    trial: TrialResult
+    task: Task | None
+    rubric: Rubric
+    remark: str | None = None
+    changed: bool = False
+    validation: Standing = "unchecked"
+
+
+@dataclass(frozen=True)
+class ReviewPlan:
+    job: StoredJob
+    options: Options
+    items: list[Item]
+
+
+def plan_review(
+    path: Path,
+    options: Options,
+    *,
+    rubric: Path | None = None,
+    tasks_root: Path | None = None,
+    only: Literal["passed", "failed"] | None = None,
+    limit: int | None = None,
+    standing_of: Callable[[Task, AgentSpec], Standing] = lambda task, spec: "unchecked",
+) -> ReviewPlan:
+    """Everything that can be refused before a container starts."""
+    job = open_job(path)
+    if job.is_review:
+        raise Refusal("no_job", f"{path}: holds reviews, not work. Their job is {ReviewJobDir(job.path).job()}.")
+    check_panel(options)
+    chosen = [trial for trial in job.trials if only in (None, trial.status)]
+    if limit:
+        chosen = sorted(chosen, key=lambda trial: not has_work(trial))[:limit]
+    given = load_rubric(rubric) if rubric else None
+    default, originals = load_rubric(files.DATA / "rubrics/default.json"), Originals(job, tasks_root)
+    items = []
+    for trial in chosen:
+        if not has_work(trial):
+            items.append(Item(trial, None, given or default))
+            continue
+        found = originals.of(trial)
+        task, own = found.task, found.rubric
+        if task and (task.settings.web is not None or not task.test_dir):
+            own = own or task.rubric  # the default rubric is about a test, and this reviewer would see none
+        remark = found.remark
+        if task and task.rubric and not (given or own or remark or tasks_root):
+            remark = f"the default rubric applies. For the task's own, add --tasks-root {task.path.parent}"
+        applied = given or own or default
+        standing = standing_of(replace(task, rubric=applied), options.reviewer) if task and options.reviewer else None
+        items.append(Item(trial, task, applied, remark, found.changed, standing or "unchecked"))
+    if tasks_root and any(map(has_work, chosen)) and not originals.any_under_root:
+        raise Refusal("no_task", f"{tasks_root}: holds none of this job's tasks, such as {chosen[0].task_name}")
+    return ReviewPlan(job, options, items)
+
+
+def check_panel(options: Options) -> None:
+    if options.reviewer:
+        check_reviewer(options.reviewer, options, "-m")
+    for judge in options.judges:
+        check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
+
+
+def has_work(trial: TrialResult) -> bool:
+    return bool(trial.agent_run) and not (trial.failure and trial.failure.phase == "capture")
+
+
+def check_apart(out: Path, job: StoredJob) -> None:
+    """Refuse a folder whose use would change a job."""
+    whole = not job.one_trial or any(
+        (job.path / name).is_file() for name in ("job.json", "result.json", "summary.json")
+    )
+    protected = job.path if whole else job.path / job.trials[0].trial_name
+    if out.resolve().is_relative_to(protected.resolve()):
+        raise Refusal(
+            "bad_out_dir", f"{out}: lies inside {protected}, which must not change. Choose another --out-dir."
+        )
+    if out.exists() and not out.is_dir():
+        raise Refusal("bad_out_dir", f"{out}: not a folder")
+
+
+def review_folder(plan: ReviewPlan, jobs_dir: Path, out_dir: Path | None) -> ReviewJobDir:
+    """A new folder, or `out_dir` if it is free or holds earlier reviews of this job."""
+    job = plan.job
+    if not out_dir:
+        inside = jobs_dir.resolve().is_relative_to(job.path.resolve())
+        return ReviewJobDir(new_folder(job.path.resolve().parent if inside else jobs_dir, None, "review-"))
+    check_apart(out_dir, job)
+    out, names = ReviewJobDir(out_dir), {trial.trial_name for trial in job.trials}
+    if out.record.is_file():
+        if out.job() != job.path.resolve() and names.isdisjoint(trial.name for trial in out.read().trials):
+            raise Refusal("bad_out_dir", f"{out_dir}: holds reviews of another job, {out.job()}")
+    elif taken := next((name for name in ("job.json", "result.json", *names) if (out_dir / name).exists()), None):
+        raise Refusal("bad_out_dir", f"{out_dir}: is in use, since it holds {taken}. Choose another --out-dir.")
+    out_dir.mkdir(parents=True, exist_ok=True)
+    return out
+
+
+@contextmanager
+def claimed(out: Path, runtime: Runtime) -> Iterator[Path]:
+    """Lock a folder of reviews and count what it has cost so far. Gives scratch space, which is cleared."""
+    scratch = out / ".scratch"
+    with JobDir(out).lock():
+        shutil.rmtree(scratch, ignore_errors=True)
+        runtime.gateway.budget.include(out.glob("*/reviews/*/runtime/calls.jsonl"))
+        try:
+            yield scratch
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+
+async def run_review(
+    plan: ReviewPlan, out: ReviewJobDir, runtime: Runtime, watcher: Watcher | None = None
+) -> list[TrialResult]:
+    """Obtain each verdict that `out` lacks, and give the trials as these reviews score them."""
+    watcher, options = watcher or Watcher(), runtime.options
+    slots = anyio.Semaphore(options.reviewer_concurrency or options.concurrency)
+    results: dict[str, TrialResult] = {}
+
+    async def run(item: Item, scratch: Path) -> None:
+        name = item.trial.trial_name
+        async with slots:
+            watcher.phase(name, "review")
+            results[name] = await _Review(runtime, plan.job, item, out.trial(name), scratch / name).run()
+        watcher.finish(results[name])
+
+    with claimed(out.path, runtime) as scratch:
+        _write_record(plan, out)
+        watcher.start(len(plan.items))
+        async with anyio.create_task_group() as group:
+            for item in plan.items:
+                group.start_soon(run, item, scratch)
+    return [results[item.trial.trial_name] for item in plan.items]
+
+
+def _write_record(plan: ReviewPlan, out: ReviewJobDir) -> None:
+    job = os.path.relpath(plan.job.path.resolve(), out.path.resolve())
+    record = ReviewRecord(
+        name=out.path.resolve().name, version=__version__, job=job, harness=plan.job.harness, trials=[]
+    )
+    record = out.read() if out.record.is_file() else record
+    planned = [PlannedTrial(name=item.trial.trial_name, task=item.trial.task_name) for item in plan.items]
+    record.job, record.trials = job, list({trial.name: trial for trial in (*record.trials, *planned)}.values())
+    files.write_json(out.record, record)
+
+
+@dataclass
+class _Review:
+    """One trial's reviews, and its result as they leave it."""
+
+    runtime: Runtime
+    job: StoredJob
+    item: Item
+    out: TrialDir
+    scratch: Path
+
+    async def run(self) -> TrialResult:
+        trial, options = self.item.trial, self.runtime.options
+        files.remove_partials(self.out.path)
+        before = self.out.read()
+        if before and before.review and not options.reviewer:  # more judges join an earlier review
+            result = before
+        else:
+            result = trial.model_copy(update={"review": None, "reviewer": None})
+        result.review_errors, result.notes = [], [self.item.remark] if self.item.remark else []
+        if has_work(trial):
+            try:
+                await self._review(result)
+            except Exception as error:
+                log.debug("%s was not reviewed", trial.trial_name, exc_info=True)
+                result.review_errors = [Cause.of("review", explain(error))]
+                self._score_without_verdict(result, result.review_errors[0])
+            finally:
+                shutil.rmtree(self.scratch, ignore_errors=True)
+        spent = self.out.usage()
+        result.usage = trial.usage | {role: spent[role] for role in ("reviewer", "judges")}
+        files.write_json(self.out.result, result)
+        return result
+
+    async def _review(self, result: TrialResult) -> None:
+        item, options = self.item, self.runtime.options
+        environment, notes = await review_environment(self.runtime, item.task)
+        if item.task and NO_IMAGE in notes:
+            result.notes.append(f"the image of {result.task_name} cannot be had, so the reviewer got a plain one")
+        folder, gaps = await blocking(evidence_of, self.job, item.trial, self.scratch, environment.workspace)
+        notes += [CHANGED] if item.changed else []
+        subject = subject_of(item.trial, item.task, folder, notes + gaps)
+        if item.task and not subject.web.is_dir():  # a peer's page, or one whose capture broke
+            try:
+                await capture_snapshot(environment, subject.snapshot, self.out.web)
+            except LimitHit as missing:
+                if self.job.peer:  # it may have been there, and not been saved
+                    raise
+                result.failure = Cause.of("capture", missing)
+                result.set_score(scoring.score(item.rubric, subject.verifier_reward, None))
+                return
+            subject = replace(subject, web=self.out.web)
+        earlier = await blocking(self._earlier, subject)
+        reports = await convene(environment, subject, item.rubric, self.out, options.reviewer, options.judges, earlier)
+        result.review_errors = failures(reports)
+        if options.reviewer:
+            report, result.reviewer = reports[0], reviewer_info(options.reviewer, options)
+            result.reviewer.validation = item.validation
+            if report.error:
+                self._score_without_verdict(result, report.error)
+                return
+            result.review = report.id
+            if report.scoring:
+                result.set_score(report.scoring)
+            elif not item.rubric.weighted:
+                result.notes.append("the rubric has no blockers or weights, so each status and reward is the run's own")
+
+    def _earlier(self, subject: Subject) -> list[ReviewReport]:
+        """The reports on this very work. A job that was resumed since may hold another snapshot, or a first reward."""
+        reports = [report for report in self.out.reports() if not report.error]
+        digest = Snapshot.load(subject.snapshot).digest if reports else None
+        scored = subject.tested and self.item.rubric.weighted
+        return [
+            report
+            for report in reports
+            if report.digests.get("snapshot", digest) == digest
+            and (not scored or (report.scoring and report.scoring.verifier_reward == subject.verifier_reward))
+        ]
+
+    def _score_without_verdict(self, result: TrialResult, cause: Cause) -> None:
+        """As in a run: a failed test stays failed, and anything else waits for the verdict."""
+        if not (self.runtime.options.reviewer and self.item.rubric.weighted) or result.failure:
+            return
+        if result.test_run and result.test_run.reward != 1:
+            result.set_score(scoring.score(self.item.rubric, result.test_run.reward, None))
+        else:
+            result.set_unscored(cause)

@@ -1,0 +1,104 @@
+"""A job's totals together with what its verdicts say. Worked out on reading, and never stored."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from statistics import median
+from typing import TypeVar
+
+from pydantic import BaseModel
+
+from benchreview.results.intervals import Interval, mean_interval
+from benchreview.results.later import Harness
+from benchreview.results.records import ReviewReport, TrialResult
+from benchreview.results.summary import Summary, passes, rewards, summarize
+from benchreview.scoring import rubric_reward
+
+T = TypeVar("T")
+
+Verdicts = Mapping[str, Sequence[ReviewReport]]
+"""The reports that stand, by trial name."""
+
+
+class Rater(BaseModel):
+    role: str
+    name: str
+    verdicts: int
+    criteria: dict[str, dict[str, int]]
+    """How often each criterion got each value."""
+
+
+class Share(BaseModel):
+    """The trials of one task, or of one model."""
+
+    name: str
+    total: int
+    passed: int
+    unscored: int
+    pass_rate: Interval | None
+    mean_reward: Interval | None
+    judges_score: Interval | None
+
+
+class Findings(Summary):
+    harness: Harness
+    tasks: list[Share]
+    models: list[Share]
+    raters: list[Rater]
+    reviews: list[ReviewReport] | None = None
+    """The reports themselves, where they were asked for."""
+
+
+def grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return dict(sorted(groups.items()))
+
+
+def author(trial: TrialResult) -> str:
+    return trial.model or trial.agent
+
+
+def judges_score(trial: TrialResult, verdicts: Verdicts) -> float | None:
+    """The weighted mean of each criterion's median. Work that left nothing to judge gets the minimum."""
+    reports = [r for r in verdicts[trial.trial_name] if r.id != trial.review and r.rubric and r.rubric.weighted]
+    if not reports or not (rubric := reports[-1].rubric):
+        return 0.0 if trial.failure else None
+    given = [report.values for report in reports if report.rubric == rubric]
+    return rubric_reward(rubric, {c.name: median(float(v[c.name]) for v in given) for c in rubric.reviewed if c.scored})
+
+
+def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdicts: Verdicts) -> Findings:
+    scores = {trial.trial_name: judges_score(trial, verdicts) for trial in trials}
+    judged = any(scores[trial.trial_name] is not None for trial in trials if not trial.failure)
+
+    def share(name: str, part: list[TrialResult]) -> Share:
+        sample = [(t.task_name, score) for t in part if judged and (score := scores[t.trial_name]) is not None]
+        return Share(
+            name=name,
+            total=len(part),
+            passed=sum(trial.status == "passed" for trial in part),
+            unscored=sum(trial.status == "unscored" for trial in part),
+            pass_rate=mean_interval(passes(part)),
+            mean_reward=mean_interval(rewards(part)),
+            judges_score=mean_interval(sample),
+        )
+
+    reports = [report for trial in trials for report in verdicts[trial.trial_name]]
+    raters = grouped(reports, lambda report: f"{report.role == 'judge'} {report.reviewer.label}")
+    return Findings(
+        **dict(summarize(name, trials)),
+        harness=harness,
+        tasks=[share(*group) for group in grouped(trials, lambda trial: trial.task_name).items()],
+        models=[share(*group) for group in grouped(trials, author).items()],
+        raters=[_rater(group) for group in raters.values()],
+    )
+
+
+def _rater(reports: Sequence[ReviewReport]) -> Rater:
+    criteria: dict[str, Counter[str]] = {}
+    for report in reports:
+        for name, check in report.checks.items():
+            criteria.setdefault(name, Counter())[check.outcome or f"{check.score or 0:g}"] += 1
+    counts = {name: dict(sorted(tally.items())) for name, tally in criteria.items()}
+    return Rater(role=reports[0].role, name=reports[0].reviewer.label, verdicts=len(reports), criteria=counts)
