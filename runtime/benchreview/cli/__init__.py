@@ -12,7 +12,10 @@ from benchreview.errors import Refusal, explain
 
 COMMANDS = (
     "run",
+    "review",
     "validate",
+    "results",
+    "resume",
     "capture",
 )
 """Each is the function `command` of the module of that name."""
