@@ -16,6 +16,7 @@ from benchreview.gateway import translate
 from benchreview.gateway.blame import REQUEST_REFUSED, Wait, Waits
 from benchreview.gateway.budget import CAP_REACHED, Budget
 from benchreview.gateway.checks import Forbidden, Json, check
+from benchreview.gateway.dialects import Signatures
 from benchreview.gateway.models import Api, Route, route
 from benchreview.gateway.prices import Prices
 from benchreview.gateway.provider import COUNT_TOKENS, Exchange, new_client
@@ -34,7 +35,8 @@ APIS: dict[str, Api] = {
     "/v1/responses": "responses",
     "/v1/chat/completions": "chat",
 }
-_PASSED_HEADERS = ("anthropic-beta",)
+_PASSED_HEADERS = ("anthropic-beta", "x-openai-internal-codex-responses-lite", "session-id")
+"""They tell the provider how to read the request, and which cache serves it."""
 
 
 @dataclass
@@ -92,6 +94,7 @@ class Door:
         self._role = role
         self._ledger = ledger
         self._waits = Waits(route.id)
+        self._signatures = Signatures()
         self._refusals = 0
 
     @property
@@ -153,8 +156,8 @@ class Door:
             return _whole(200, json.dumps({"input_tokens": rough_tokens(body)}).encode())
         translation = None
         if speaks not in self.route.addresses:
-            translation = translate.Translation(self.route, speaks)
-            api, body, headers = self.route.api, translation.request(body), {}
+            translation = translate.Translation(self.route, speaks, body, self._signatures)
+            api, body, headers = self.route.api, translation.request, {}
             check(api, body, self.route.name)
         if api == "chat" and streamed:
             body["stream_options"] = {"include_usage": True}

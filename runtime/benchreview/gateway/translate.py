@@ -1,13 +1,21 @@
 """Between APIs, for a caller whose own the provider does not speak. llm-rosetta converts JSON and sends nothing."""
 
 import json
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
-from benchreview.errors import Refusal
-from benchreview.gateway.checks import FIELDS, Json
+from benchreview.errors import Fault, Refusal
+from benchreview.gateway.blame import REQUEST_REFUSED
+from benchreview.gateway.checks import Json
+from benchreview.gateway.dialects import Signatures, plain
 from benchreview.gateway.models import Api, Route, variable
+from benchreview.gateway.provider import MAX_REPLY_TOKENS
 from benchreview.gateway.replies import DONE, Event
 
+_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _FORMATS: dict[Api, str] = {"anthropic": "anthropic", "responses": "openai_responses", "chat": "openai_chat"}
 _NAMES: dict[Api, str] = {"anthropic": "Anthropic Messages", "responses": "Responses", "chat": "Chat Completions"}
 
@@ -26,32 +34,72 @@ def require(route: Route, speaks: Api) -> None:
     )
 
 
-class Translation:
-    """Of one request and its reply."""
+@contextmanager
+def _failing_as(code: str, message: str) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about settings that the other API lacks
+            yield
+    except Exception as error:
+        raise Fault(code, f"{message} could not be translated: {str(error)[:300]}") from None
 
-    def __init__(self, route: Route, speaks: Api) -> None:
+
+class Translation:
+    """Of one request and its reply, into and out of the route's own API."""
+
+    def __init__(self, route: Route, speaks: Api, body: Json, signatures: Signatures) -> None:
         require(route, speaks)
         from llm_rosetta.pipeline import ConversionPipeline
 
         self._route = route
         self._speaks = speaks
-        shim = "anthropic" if route.api == "anthropic" else None
+        self._signatures = signatures
+        self._said: list[Json] = []
+        shim = "anthropic" if route.api == "anthropic" else None  # marks what is to be cached
         self._pipeline = ConversionPipeline(
             _FORMATS[speaks], _FORMATS[route.api], shim, supports_custom_tools=False, metadata_mode="strip"
         )
-
-    def request(self, body: Json) -> Json:
-        sent = self._pipeline.convert_request(body)
+        with _failing_as(REQUEST_REFUSED, "the request"):
+            self._namespaces = _namespaces(body) if speaks == "responses" else {}
+            if route.api == "anthropic" and not any(body.get(name) for name in _LIMITS):
+                body = body | {"max_output_tokens" if speaks == "responses" else "max_tokens": MAX_REPLY_TOKENS}
+            self.request = plain(route, self._pipeline.convert_request(body))
+            signatures.restore(self.request.get("messages", []))
         self._stream = self._pipeline.create_stream_processor()
-        return {name: value for name, value in sent.items() if name in FIELDS[self._route.api]}
 
     def whole(self, content: bytes) -> bytes:
-        return json.dumps(self._pipeline.convert_response(json.loads(content))).encode()
+        with _failing_as("provider_error", f"the reply of {self._route.id}"):
+            body = json.loads(content)
+            self._signatures.keep([choice["message"] for choice in body.get("choices", [])])
+            return json.dumps(self._named(self._pipeline.convert_response(body))).encode()
 
     def event(self, event: Event) -> list[Event]:
         if event.data in (b"", DONE.data):
             return []
-        return [Event.of(body) for body in self._stream.process_chunk(json.loads(event.data))]
+        with _failing_as("provider_error", f"the reply of {self._route.id}"):
+            body = json.loads(event.data)
+            for choice in body.get("choices") or []:
+                self._said.append(choice.get("delta") or {})
+                if choice.get("finish_reason"):
+                    self._signatures.keep(self._said)
+            return [Event.of(self._named(part)) for part in self._stream.process_chunk(body)]
 
     def end(self) -> list[Event]:
+        if self._route.api == "chat":  # the library ends a reply at the chunk of usage, which not all servers send
+            return self.event(Event.of({"choices": []}))
         return [DONE] if self._speaks == "chat" else []
+
+    def _named(self, body: Json) -> Json:
+        """Tools went to the provider without their namespaces, which the caller needs back."""
+        for item in (body.get("item") or {}, *(body.get("response") or body).get("output", [])):
+            if item.get("name") in self._namespaces:
+                item["namespace"], item["name"] = self._namespaces[item["name"]]
+        return body
+
+
+def _namespaces(body: Json) -> dict[str, tuple[str, str]]:
+    """By the name that the provider sees, which the library qualifies only where two tools share one."""
+    holders = [body, *(body["input"] if isinstance(body["input"], list) else [])]
+    declared = [tool for holder in holders for tool in holder.get("tools") or []]
+    inner = [(group["name"], tool["name"]) for group in declared for tool in group.get("tools", [])]
+    names = Counter([*(tool.get("name") for tool in declared if "tools" not in tool), *(name for _, name in inner)])
+    return {name if names[name] == 1 else f"{space}_{name}": (space, name) for space, name in inner}
