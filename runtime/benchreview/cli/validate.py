@@ -78,15 +78,15 @@ def command(
 
 
 def _reviewers(agents: list[str], models: list[str], efforts: list[str]) -> "list[AgentSpec]":
-    """Each agent with each model and effort. A script takes neither, and AGENT=MODEL keeps its own model."""
+    """Each agent with each model and effort. AGENT=MODEL keeps its model, and a script among them takes neither."""
     from benchreview.options import AgentSpec
 
     named = [AgentSpec.parse_judge(text) for text in agents]
     if models and all(spec.kind == "script" or spec.model for spec in named):
         raise Refusal("bad_agent", f"no reviewer here would use {models[0]}. Add --reviewer-agent builtin.")
-    found = []
+    found, mixed = [], any(spec.kind != "script" for spec in named)
     for spec in named:
         choices = product([spec.model] if spec.model or not models else models, efforts or [spec.effort])
         variants = [spec.model_copy(update={"model": model, "effort": effort}) for model, effort in choices]
-        found += [spec] if spec.kind == "script" else variants
+        found += [spec] if spec.kind == "script" and mixed else variants
     return found

@@ -53,7 +53,7 @@ class ValidationPlan:
 def find_exams(path: Path, cases: Path | None = None) -> list[Exam]:
     """For a folder of tasks, `cases` holds a folder for each task, and tasks that have none are passed over."""
     tasks = find_tasks(path)
-    places = {task: _cases_file(task, cases, alone=tasks == [path]) for task in tasks}
+    places = {task: cases_file(task, cases, alone=tasks == [path]) for task in tasks}
     found = {task: place for task, place in places.items() if place.is_file()}
     if not found:
         hint = "" if cases else ". Name the folder that holds the cases with --cases."
@@ -73,7 +73,7 @@ def shipped_exams(name: str | None = None) -> list[Exam]:
     return chosen
 
 
-def _cases_file(task: Path, cases: Path | None, *, alone: bool) -> Path:
+def cases_file(task: Path, cases: Path | None, *, alone: bool) -> Path:
     if not cases:
         return task / OWN_CASES / FILE
     own = cases / task.resolve().name / FILE

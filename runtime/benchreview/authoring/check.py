@@ -1,0 +1,134 @@
+"""Checking a task: its files, and the two controls. The oracle must pass, and doing nothing must fail."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import anyio
+from pydantic import BaseModel, computed_field
+
+from benchreview import files
+from benchreview.environment import Runtime, start_runtime
+from benchreview.errors import Refusal
+from benchreview.job.plan import check_task
+from benchreview.options import AgentSpec, Options
+from benchreview.results import TrialResult
+from benchreview.results.records import NOT_REVIEWED
+from benchreview.store import TrialDir
+from benchreview.task import Level, Task, find_tasks, load_task
+from benchreview.trial import Trial
+from benchreview.validation.assess import idle_blockers
+from benchreview.validation.plan import cases_file, load_exam
+from benchreview.verifier.run import OUTPUT
+
+_ANY_RUN = {"agent": AgentSpec(name="nop"), "reviewer": AgentSpec(name="builtin")}
+"""Roles with which a task is refused only for what is wrong with the task."""
+
+
+class Checked(BaseModel):
+    task: str
+    refused: bool = False
+    oracle: str | None = None
+    """passed, failed or unscored; `ran` where there is no test; None if it was not run."""
+    nop: str | None = None
+    isolation: Level | None = None
+    cases: int = 0
+    problems: list[str] = []
+    warnings: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+async def check_tasks(path: Path, options: Options, cases: Path | None = None) -> list[Checked]:
+    """A task that is refused is a problem in a folder of tasks, and a `Refusal` where it stands alone."""
+    paths, found, runnable = find_tasks(path), [], []
+    for folder in paths:
+        found.append(checked := Checked(task=files.valid_text(folder.resolve().name)))
+        try:
+            task = load_task(folder)
+            check_task(task, options.model_copy(update=_ANY_RUN))
+            checked.warnings += _lint(task)
+            checked.warnings += _lint_cases(task, cases_file(folder, cases, alone=paths == [path]), checked)
+            runnable.append((task, checked))
+        except Refusal as refusal:
+            if len(paths) == 1:
+                raise
+            checked.refused, checked.problems = True, [refusal.message]
+    if runnable:
+        await _run_all(runnable, options)
+    return found
+
+
+def _lint(task: Task) -> Iterator[str]:
+    if not task.oracle_dir:
+        yield "It has no oracle, so nothing shows that it can be solved."
+    if not task.rubric:
+        yield "It has no rubric.json, so the test alone decides and nobody looks at how it was passed."
+    elif not any(criterion.blocker for criterion in task.rubric.reviewed):
+        yield "Its rubric has no blocker, so a review can lower a reward but cannot fail a trial."
+    context = task.path / "environment"
+    held = {"solve.sh": task.oracle_dir, "test.sh": task.test_dir, "rubric.json": task.test_dir}
+    for path, _ in files.walk(context) if context.is_dir() else ():
+        own = (held.get(path.name) or context / "-") / path.name
+        if path.is_file() and own.is_file() and path.read_bytes() == own.read_bytes():
+            yield f"{path} is a copy of {own}. If the image includes it, the agent can read it."
+
+
+def _lint_cases(task: Task, place: Path, checked: Checked) -> Iterator[str]:
+    if not task.rubric:
+        return
+    if not place.is_file():
+        yield f"There is no {place}, so no reviewer can be validated on it. If its cases lie elsewhere, give --cases."
+        return
+    cases = load_exam(task, place).cases
+    checked.cases = len(cases)
+    for should_fail, side in ((True, "fail"), (False, "pass")):
+        if not any(case.should_fail == should_fail for case in cases):
+            yield f"No case should {side}, so no reviewer can become trusted."
+    yield from (f"{idle.message}." for idle in idle_blockers(task.name, task.rubric, [case.expect for case in cases]))
+
+
+async def _run_all(runnable: Sequence[tuple[Task, Checked]], options: Options) -> None:
+    with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
+        async with start_runtime(options) as runtime, anyio.create_task_group() as group:
+            for number, (task, checked) in enumerate(runnable):
+                group.start_soon(_run_controls, runtime, task, checked, Path(scratch, str(number)))
+
+
+async def _run_controls(runtime: Runtime, task: Task, checked: Checked, scratch: Path) -> None:
+    """With no test, a control fails only by leaving no page, so `nop` says nothing unless the task has one."""
+    controls = ["oracle"] if task.oracle_dir else []
+    controls += ["nop"] if task.test_dir or task.settings.web is not None else []
+    for agent in controls:
+        folder, options = TrialDir(scratch / agent), runtime.options.model_copy(update={"agent": AgentSpec(name=agent)})
+        result = await Trial(runtime, task, folder, options).run()
+        outcome = "ran" if result.unscored == NOT_REVIEWED else result.status
+        setattr(checked, agent, outcome)
+        checked.isolation = result.isolation.test
+        if result.unscored and outcome == "unscored":
+            checked.problems.append(f"{agent} is unscored ({result.unscored.code}): {result.unscored.message}")
+            return
+        checked.warnings += [f"{note}." for note in result.notes if f"{note}." not in checked.warnings]
+        _judge_control(agent, result, outcome, folder, checked)
+    if checked.isolation == "shared":
+        checked.warnings.append("Its test runs in the agent's own container, where an agent can forge the reward.")
+    elif checked.isolation == "fresh":
+        checked.warnings.append("At fresh, a file in the workspace can stand in for one of the test's own.")
+
+
+def _judge_control(agent: str, result: TrialResult, outcome: str, folder: TrialDir, checked: Checked) -> None:
+    output = folder.verifier / OUTPUT
+    said = f"\nThe test:\n{output.read_text(errors='replace')[-1200:].strip()}" if output.exists() else ""
+    reward = result.test_run.reward if result.test_run else 0
+    if agent == "nop" and outcome != "failed":
+        checked.problems.append(f"nop does not fail: an agent that does nothing gets through.{said}")
+    elif agent == "nop" and 0 < reward < 1:
+        checked.warnings.append(f"An agent that does nothing gets a reward of {reward:g} from the test.")
+    elif agent == "oracle" and outcome == "failed":
+        why = result.failure.message if result.failure else f"reward {reward:g}"
+        checked.problems.append(f"The oracle fails ({why}).{said}")
+    elif agent == "oracle" and result.agent_run and (code := result.agent_run.exit_code):
+        (checked.problems if outcome == "ran" else checked.warnings).append(f"The oracle exited with {code}.")

@@ -1,0 +1,118 @@
+"""Whether this machine can run trials, and which providers it is set up for. No provider is called."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from tempfile import TemporaryFile
+from typing import Literal
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from benchreview import files
+from benchreview.concurrency import blocking
+from benchreview.errors import BenchError, Refusal, explain
+from benchreview.gateway import route
+from benchreview.gateway.models import ADDRESSES, variable
+from benchreview.options import Options
+from benchreview.sandbox import Backend, Spec, connect
+
+IMAGE = "debian:bookworm-slim"
+"""The base of the shipped tasks."""
+
+LOW_DISK_BYTES = 2 * 2**30
+
+
+class Item(BaseModel):
+    name: str
+    state: Literal["ok", "warning", "failed", "not set"]
+    detail: str
+
+
+class Diagnosis(BaseModel):
+    ready: bool
+    """Trials can run. They need no provider unless a model works or reviews."""
+    machine: list[Item]
+    providers: list[Item]
+
+
+async def diagnose(options: Options) -> Diagnosis:
+    machine = [*await _sandboxes(options), _cache()]
+    ready = not any(item.state == "failed" for item in machine)
+    return Diagnosis(ready=ready, machine=machine, providers=list(_providers()))
+
+
+async def _sandboxes(options: Options) -> list[Item]:
+    try:
+        async with connect(options) as backend:
+            found = [await _engine(options), await _sealed_sandbox(backend)]
+    except Exception as error:
+        found = [Item(name="engine", state="failed", detail=explain(error).message)]
+    if options.sandbox == "docker":
+        program = shutil.which("docker")
+        detail = program or "not on the PATH. It builds and pulls images."
+        found.append(Item(name="docker command", state="ok" if program else "failed", detail=detail))
+    return found
+
+
+async def _engine(options: Options) -> Item:
+    if options.sandbox != "docker":
+        return Item(name="engine", state="ok", detail=f"{options.sandbox} answers")
+    from benchreview.sandbox.docker.engine import Engine
+
+    with (await blocking(Engine)).api as api:
+        info = await blocking(api.info)
+    detail = (
+        f"Docker {info['ServerVersion']} on {info['Architecture']}, "
+        f"with {info['NCPU']} CPU(s) and {info['MemTotal'] / 2**30:.0f} GiB"
+    )
+    if unenforced := [limit for limit in ("MemoryLimit", "PidsLimit") if not info.get(limit)]:
+        return Item(name="engine", state="warning", detail=f"{detail}. It cannot enforce: {', '.join(unenforced)}")
+    return Item(name="engine", state="ok", detail=detail)
+
+
+async def _sealed_sandbox(backend: Backend) -> Item:
+    try:
+        image = await backend.pull(IMAGE, 120)
+    except BenchError as error:
+        return Item(name="sandbox", state="warning", detail=f"not tried: {error.message}")
+    try:
+        async with backend.open(Spec(image, "doctor")) as sandbox:
+            output = await sandbox.exec("uname -sr", timeout=60)
+    except BenchError as error:
+        return Item(name="sandbox", state="failed", detail=error.message)
+    if output.exit_code != 0:
+        return Item(name="sandbox", state="failed", detail=f"a command failed in it: {output.render()}")
+    return Item(name="sandbox", state="ok", detail=f"a sealed one ran a command, on {output.stdout.strip()}")
+
+
+def _cache() -> Item:
+    try:
+        folder = files.cache_dir()
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        detail = f"{explain(error).message}. Set BENCHREVIEW_CACHE to a folder that you can write."
+        return Item(name="cache", state="failed", detail=detail)
+    free = shutil.disk_usage(folder).free
+    detail = f"{folder}, with {free / 2**30:.1f} GiB free"
+    return Item(name="cache", state="warning" if free < LOW_DISK_BYTES else "ok", detail=detail)
+
+
+def _providers() -> Iterator[Item]:
+    """Neither a key nor an address's path, which can hold one, is shown."""
+    named = [re.fullmatch(r"([A-Z]\w*?)(_RESPONSES|_ANTHROPIC)?_BASE_URL", name) for name in sorted(os.environ)]
+    for provider in dict.fromkeys([*ADDRESSES, *(found[1].lower() for found in named if found)]):
+        key, address = variable(provider, "API_KEY"), variable(provider, "BASE_URL")
+        touched = any(os.environ.get(name, "").strip() for name in (key, address))
+        try:
+            found = route(f"{provider}/MODEL", sealed=False)
+        except Refusal as refusal:
+            detail = refusal.message.removeprefix(f"{provider}/MODEL: ")
+            yield Item(name=provider, state="warning" if touched else "not set", detail=detail)
+            continue
+        host = urlsplit(found.addresses[found.api]).netloc
+        detail = f"{key} is set, for {host}" if found.key else f"needs no key, at {host}"
+        if host != urlsplit(ADDRESSES.get(provider, "")).netloc:
+            detail += ". A sealed role needs --allow-model for its models"
+        yield Item(name=provider, state="ok" if touched else "not set", detail=detail)

@@ -1,0 +1,22 @@
+"""`bench init`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+
+def command(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Write a small working task, with a rubric and cases, to start from."""
+    from benchreview.authoring.init import init_task
+    from benchreview.cli.terminal import say
+
+    for path in init_task(folder):
+        say(str(path))
+    task, reviewer = shlex.quote(str(folder)), shlex.quote(f"script:{folder / 'cases/reviewer.sh'}")
+    say()
+    say("It runs as it is, with no model. Try these, then make it your own:")
+    say(f"bench check {task}", indent=2)
+    say(f"bench validate {task} --reviewer-agent {reviewer}", indent=2)
+    say(f"bench run {task} --reviewer-agent {reviewer} --require-validated", indent=2)
