@@ -17,6 +17,9 @@ COMMANDS = (
     "results",
     "resume",
     "capture",
+    "init",
+    "check",
+    "doctor",
 )
 """Each is the function `command` of the module of that name."""
 
