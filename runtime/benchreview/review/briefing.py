@@ -30,6 +30,11 @@ _GENERATED = (
 )
 
 
+def is_generated(path: str) -> bool:
+    """A cache, a log or an installed package, and not the work itself."""
+    return any(part in path for part in _GENERATED)
+
+
 @cache
 def _templates() -> jinja2.Environment:
     return jinja2.Environment(
@@ -90,7 +95,7 @@ def _blocks(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 def _work(evidence: Evidence, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     def rank(entry: Entry) -> tuple[bool, int, str]:
-        return any(part in entry.path for part in _GENERATED), entry.path.count("/"), entry.path
+        return is_generated(entry.path), entry.path.count("/"), entry.path
 
     def name(entry: Entry) -> str:
         return json.dumps(evidence.place(entry.path), ensure_ascii=False)[1:-1]  # keeps a line break from being one
