@@ -295,6 +295,7 @@ def _chat(request, reply, number):
         "prompt_tokens_details": {"cached_tokens": CACHE_READ},
     }
     head = {"id": f"chat-{number}", "created": 1, "model": request.body["model"], "object": "chat.completion.chunk"}
+    head["provider"] = "scripted"  # as OpenRouter has it
     chunks = [
         head | {"choices": [{"index": 0, "delta": message, "finish_reason": None}]},
         head | {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},

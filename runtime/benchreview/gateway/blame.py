@@ -20,6 +20,7 @@ class Wait:
     longest_silence: float = 0
     lost_sec: float = 0
     """Spent on attempts that failed, and on the pauses after them."""
+    answered: bool = False
     ended: float | None = None
     fault: Fault | None = None
     """Of the latest attempt."""
@@ -49,11 +50,17 @@ class Waits:
         self._open = [*self._open[-999:], wait]
 
     def answered(self, wait: Wait) -> None:
-        self._any_answered = True
+        self._any_answered = wait.answered = True
         outlived = [other for other in self._open if other.ended and other.ended <= wait.started]
         self._lost_sec += wait.lost_sec + sum(other.ended - other.started for other in outlived if other.ended)
         self._usual_silence = max(self._usual_silence, wait.longest_silence)
         self._open = [other for other in self._open if other is not wait and other not in outlived]
+
+    def failed(self, wait: Wait, fault: Fault) -> None:
+        wait.fault, wait.final, wait.ended = fault, True, time.monotonic()
+        if wait.answered:  # with a reply that could not be translated
+            self._any_answered = False
+            self.add(wait)
 
     @property
     def fault(self) -> Fault | None:

@@ -60,6 +60,12 @@ _TOOL_FIELDS = {
     *("type", "name", "description", "strict", "defer_loading", "cache_control", "eager_input_streaming"),
     *("input_schema", "input_examples", "parameters", "output_schema", "format", "function", "tools", "execution"),
 }
+_CHAT_MESSAGE_FIELDS = {
+    *("role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations", "cache_control"),
+    *("reasoning", "reasoning_content", "reasoning_details", "extra_content"),
+}
+"""Compatible servers add fields of their own to a message, some of which take URLs."""
+
 _TOOL_CHOICES = {"auto", "any", "none", "required", "tool", "function", "custom", "allowed_tools"}
 _PLAIN_TIERS = {"auto", "default", "standard_only"}
 """The others have prices that the ledger does not know."""
@@ -94,6 +100,8 @@ def _check(api: Api, body: Json, model: str) -> None:
     _check_tools(api, choice.get("allowed_tools", choice).get("tools"))
     for content in (body["input" if api == "responses" else "messages"], body.get("system"), body.get("instructions")):
         _check_blocks(api, content)
+    for message in body["messages"] if api == "chat" else []:
+        _only("the message field", [name for name, value in message.items() if value], _CHAT_MESSAGE_FIELDS)
 
 
 def _check_tools(api: Api, tools: Any) -> None:

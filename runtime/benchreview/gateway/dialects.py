@@ -10,18 +10,20 @@ _NOT_EVERYWHERE = {"reasoning", "prompt_cache_key", "store", "metadata", "user",
 
 
 def plain(route: Route, body: Json) -> Json:
-    body = {name: value for name, value in body.items() if name in FIELDS[route.api]}
+    body = {name: value for name, value in body.items() if name in FIELDS[route.api] - {"stream", "stream_options"}}
     if route.api == "chat":
         return _plain_chat(route, body)
-    for item in body["input" if route.api == "responses" else "messages"]:
-        if route.api == "responses":
-            item.pop("id", None)  # the provider has stored nothing under it
-        elif isinstance(item["content"], list):
-            signed = [block for block in item["content"] if block["type"] != "thinking" or block.get("signature")]
-            item["content"] = [{key: value for key, value in block.items() if key[0] != "_"} for block in signed]
-    if route.api == "responses":  # reasoning comes back only in the provider's own encrypted form
-        body["input"] = [item for item in body["input"] if item.get("type") != "reasoning"]
-    return body
+    if route.api == "responses":  # the provider has stored no item, and takes back only its own encrypted reasoning
+        return body | {"input": [_bare(item, "id") for item in body["input"] if item.get("type") != "reasoning"]}
+    for message in body["messages"]:
+        if isinstance(blocks := message["content"], list):
+            message["content"] = [_bare(part) for part in blocks if part["type"] != "thinking" or part.get("signature")]
+    return body | {"messages": [message for message in body["messages"] if message["content"]]}
+
+
+def _bare(item: Json, *unwanted: str) -> Json:
+    """Without the library's notes to itself."""
+    return {name: value for name, value in item.items() if name not in ("_provider_metadata", *unwanted)}
 
 
 def _plain_chat(route: Route, body: Json) -> Json:
@@ -29,21 +31,25 @@ def _plain_chat(route: Route, body: Json) -> Json:
     if route.provider != "openai" and "max_completion_tokens" in body:
         body["max_tokens"] = body.pop("max_completion_tokens")
     messages: list[Json] = []
-    for message in body["messages"]:
-        message.pop("refusal", None)
+    for message in (_bare(message, "refusal") for message in body["messages"]):
         if message["role"] in ("system", "tool"):
             message["content"] = _text(message["content"]) or "[See the next message.]"
-        for call in message.get("tool_calls") or []:
-            if custom := call.pop("custom", None):
-                arguments = json.dumps({"input": custom["input"]})
-                call |= {"type": "function", "function": {"name": custom["name"], "arguments": arguments}}
-        if message["role"] != "system" or not messages:
-            messages.append(message)
-        elif messages[-1]["role"] == "system":  # many chat templates take one system message, and only at the start
-            messages[-1]["content"] += "\n\n" + message["content"]
-        else:
-            messages.append(message | {"role": "user"})
+        if message.get("tool_calls"):
+            message["tool_calls"] = [_function_call(call) for call in message["tool_calls"]]
+        role, before = message["role"], messages[-1] if messages else {"role": None}
+        if role == before["role"] and role in ("system", "assistant"):  # Responses has one turn as several items
+            text = "\n\n".join(filter(None, (_text(before.get("content")), _text(message.get("content")))))
+            calls = [*before.get("tool_calls", []), *message.get("tool_calls", [])]
+            before |= message | {"content": text} | ({"tool_calls": calls} if calls else {})
+        else:  # many chat templates take a system message only at the start
+            messages.append(message | {"role": "user"} if role == "system" and messages else message)
     return body | {"messages": messages}
+
+
+def _function_call(call: Json) -> Json:
+    custom = call.get("custom")
+    function = {"name": custom["name"], "arguments": json.dumps({"input": custom["input"]})} if custom else None
+    return {"id": call["id"], "type": "function", "function": function or call["function"]}
 
 
 def _text(content: Any) -> str:
@@ -57,23 +63,15 @@ class Signatures:
     """
 
     def __init__(self) -> None:
-        self._extra_content: dict[str, Json] = {}
-        self._reasoning: dict[str, list[Json]] = {}
+        self._kept: dict[str, tuple[Any, Any]] = {}
 
-    def keep(self, parts: list[Json]) -> None:
-        """`parts` are one Chat Completions reply's message, or its deltas."""
-        details = [detail for part in parts for detail in part.get("reasoning_details") or []]
-        sealed = [detail for detail in details if detail.get("type") == "reasoning.encrypted"]
-        for call in (call for part in parts for call in part.get("tool_calls") or [] if call.get("id")):
-            if call.get("extra_content"):
-                self._extra_content[call["id"]] = call["extra_content"]
-            if sealed:
-                self._reasoning[call["id"]] = sealed
+    def keep(self, message: Json) -> None:
+        for call in message.get("tool_calls") or []:
+            self._kept[call["id"]] = (call.get("extra_content"), message.get("reasoning_details"))
 
     def restore(self, messages: list[Json]) -> None:
         for message in messages:
             for call in message.get("tool_calls") or []:
-                if call["id"] in self._extra_content:
-                    call["extra_content"] = self._extra_content[call["id"]]
-                if call["id"] in self._reasoning:
-                    message["reasoning_details"] = self._reasoning[call["id"]]
+                extra_content, details = self._kept.get(call["id"], (None, None))
+                call |= {"extra_content": extra_content} if extra_content else {}
+                message |= {"reasoning_details": details} if details else {}

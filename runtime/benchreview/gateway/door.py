@@ -1,7 +1,6 @@
 """A role's way to its model. A door takes whichever API its caller speaks."""
 
 import json
-import re
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -35,8 +34,7 @@ APIS: dict[str, Api] = {
     "/v1/responses": "responses",
     "/v1/chat/completions": "chat",
 }
-_PASSED_HEADERS = ("anthropic-beta", "x-openai-internal-codex-responses-lite", "session-id")
-"""They tell the provider how to read the request, and which cache serves it."""
+_EVENTS = "text/event-stream"
 
 
 @dataclass
@@ -122,7 +120,7 @@ class Door:
         Every failure is a 400, on which callers stop: whatever was worth retrying has been retried.
         """
         path, wait = path.partition("?")[0], Wait()
-        if method == "POST" and path in APIS and path != COUNT_TOKENS:
+        if method == "POST" and path in APIS and path != COUNT_TOKENS:  # no role depends on any other
             self._waits.add(wait)
         gateway, answered = self._gateway, partial(self._waits.answered, wait)
         exchange = Exchange(gateway.client, gateway.budget, self.route, wait, partial(self._record, path), answered)
@@ -149,38 +147,25 @@ class Door:
         return payload
 
     async def _answer(self, exchange: Exchange, path: str, headers: Mapping[str, str], body: Json) -> Reply:
-        api = speaks = APIS[path]
-        streamed, counting = bool(body.get("stream")), path == COUNT_TOKENS
-        if counting and self.route.provider != "anthropic":  # few others have this path
-            self._record(path, 200, Usage())
-            return _whole(200, json.dumps({"input_tokens": rough_tokens(body)}).encode())
-        translation = None
-        if speaks not in self.route.addresses:
-            translation = translate.Translation(self.route, speaks, body, self._signatures)
-            api, body, headers = self.route.api, translation.request, {}
-            check(api, body, self.route.name)
-        if api == "chat" and streamed:
-            body["stream_options"] = {"include_usage": True}
-        if api == "responses":
-            body["store"] = False
-        passed = {
-            name: headers[name] for name in _PASSED_HEADERS if re.fullmatch(r"[\w ,.=-]+", headers.get(name, ""), re.A)
-        }
-        first = await exchange.start(api, body, passed, counting=counting)
-        if streamed and not counting:
-            return Reply(200, "text/event-stream", self._relay(exchange, path, first, translation))
-        return _whole(200, translation.whole(first.raw) if translation else first.raw)
+        api, streamed = APIS[path], bool(body.get("stream"))
+        if path == COUNT_TOKENS:
+            if self.route.provider == "anthropic":
+                return _whole((await exchange.start(api, body, headers, counting=True)).raw)
+            self._record(path, 200, Usage())  # few others have this path
+            return _whole(json.dumps({"input_tokens": rough_tokens(body)}).encode())
+        if api not in self.route.addresses:
+            translation = translate.Translation(self.route, api, body, self._signatures)
+            check(self.route.api, translation.request, self.route.name)
+            given = await exchange.start(self.route.api, translation.request, {})
+            return _whole(translation.reply(given.raw, streamed=streamed), streamed=streamed)
+        first = await exchange.start(api, body, headers)
+        return Reply(200, _EVENTS, self._relay(exchange, path, first)) if streamed else _whole(first.raw)
 
-    async def _relay(
-        self, exchange: Exchange, path: str, event: Event | None, translation: translate.Translation | None
-    ) -> AsyncIterator[bytes]:
+    async def _relay(self, exchange: Exchange, path: str, first: Event) -> AsyncIterator[bytes]:
         try:
-            while event:
-                for part in translation.event(event) if translation else [event]:
-                    yield part.raw
-                event = await anext(exchange.rest, None)
-            for part in translation.end() if translation else []:
-                yield part.raw
+            yield first.raw
+            async for event in exchange.rest:
+                yield event.raw
         except Fault as fault:
             yield _error_event(APIS[path], self._fail(exchange.wait, path, fault).message).raw
 
@@ -192,7 +177,7 @@ class Door:
         if fault.code in (REQUEST_REFUSED, CAP_REACHED) and self._refusals < MAX_REFUSALS_RECORDED:
             self._refusals += 1
             self._record(path, 400, Usage(), refused=str(error))
-        wait.fault, wait.final, wait.ended = fault, True, time.monotonic()
+        self._waits.failed(wait, fault)
         return fault
 
     def _record(
@@ -213,7 +198,7 @@ class Door:
 def error_reply(message: str) -> Reply:
     """In a shape that every API's clients read."""
     body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
-    return _whole(400, json.dumps(body).encode())
+    return _whole(json.dumps(body).encode(), status=400)
 
 
 def _error_event(api: Api, message: str) -> Event:
@@ -223,8 +208,8 @@ def _error_event(api: Api, message: str) -> Event:
     return Event.of({"type": "error", "error": error} if api == "anthropic" else {"error": error})
 
 
-def _whole(status: int, content: bytes) -> Reply:
+def _whole(content: bytes, *, status: int = 200, streamed: bool = False) -> Reply:
     async def once() -> AsyncIterator[bytes]:
         yield content
 
-    return Reply(status, "application/json", once())
+    return Reply(status, _EVENTS if streamed else "application/json", once())

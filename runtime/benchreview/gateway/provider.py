@@ -1,6 +1,7 @@
 """One request on its way to a provider and back: the key, the retries and the metering."""
 
 import json
+import re
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
@@ -32,6 +33,8 @@ MAX_REPLY_TOKENS = 20_000
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
 PATHS: dict[Api, str] = {"anthropic": "/v1/messages", "responses": "/responses", "chat": "/chat/completions"}
+_PASSED_HEADERS = ("anthropic-beta", "x-openai-internal-codex-responses-lite", "session-id")
+"""They tell the provider how to read the request, and which cache serves it."""
 
 
 class ProviderFault(Fault):
@@ -84,8 +87,12 @@ class Exchange:
     async def start(self, api: Api, body: Json, headers: Mapping[str, str], *, counting: bool = False) -> Event:
         """The whole reply, or the first event of a stream. Until then the caller has nothing, so we can try again."""
         url = self.route.addresses[api] + (COUNT_TOKENS if counting else PATHS[api])
+        if api == "chat" and body.get("stream"):
+            body["stream_options"] = {"include_usage": True}
+        if api == "responses":
+            body["store"] = False
         content = json.dumps(body).encode()  # what was checked, not bytes that another parser might read otherwise
-        request = self.client.build_request("POST", url, headers={**headers, **self._headers(api)}, content=content)
+        request = self.client.build_request("POST", url, headers=self._headers(api, headers), content=content)
 
         async def attempt() -> Event:
             self.budget.check()
@@ -114,8 +121,11 @@ class Exchange:
         if self._parts:
             await self._parts.aclose()
 
-    def _headers(self, api: Api) -> dict[str, str]:
-        headers, key = {"content-type": "application/json"}, self.route.key
+    def _headers(self, api: Api, given: Mapping[str, str]) -> dict[str, str]:
+        headers = {
+            name: given[name] for name in _PASSED_HEADERS if re.fullmatch(r"[!-~]+( +[!-~]+)*", given.get(name, ""))
+        }
+        headers["content-type"], key = "application/json", self.route.key
         if api == "anthropic":
             headers |= {"anthropic-version": "2023-06-01", "x-api-key": key or "none"}
         if key and self.route.provider != "anthropic":

@@ -13,7 +13,7 @@ from benchreview.gateway.checks import Json
 from benchreview.gateway.dialects import Signatures, plain
 from benchreview.gateway.models import Api, Route, variable
 from benchreview.gateway.provider import MAX_REPLY_TOKENS
-from benchreview.gateway.replies import DONE, Event
+from benchreview.gateway.replay import as_stream
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _FORMATS: dict[Api, str] = {"anthropic": "anthropic", "responses": "openai_responses", "chat": "openai_chat"}
@@ -44,7 +44,10 @@ def _failing_as(code: str, message: str) -> Iterator[None]:
 
 
 class Translation:
-    """Of one request and its reply, into and out of the route's own API."""
+    """Of one request and its reply, into and out of the route's own API.
+
+    The provider is asked for a whole reply, since the library's conversion of streams mixes up parallel tool calls.
+    """
 
     def __init__(self, route: Route, speaks: Api, body: Json, signatures: Signatures) -> None:
         require(route, speaks)
@@ -53,7 +56,6 @@ class Translation:
         self._route = route
         self._speaks = speaks
         self._signatures = signatures
-        self._said: list[Json] = []
         shim = "anthropic" if route.api == "anthropic" else None  # marks what is to be cached
         self._pipeline = ConversionPipeline(
             _FORMATS[speaks], _FORMATS[route.api], shim, supports_custom_tools=False, metadata_mode="strip"
@@ -64,36 +66,23 @@ class Translation:
                 body = body | {"max_output_tokens" if speaks == "responses" else "max_tokens": MAX_REPLY_TOKENS}
             self.request = plain(route, self._pipeline.convert_request(body))
             signatures.restore(self.request.get("messages", []))
-        self._stream = self._pipeline.create_stream_processor()
 
-    def whole(self, content: bytes) -> bytes:
+    def reply(self, content: bytes, *, streamed: bool) -> bytes:
         with _failing_as("provider_error", f"the reply of {self._route.id}"):
-            body = json.loads(content)
-            self._signatures.keep([choice["message"] for choice in body.get("choices", [])])
-            return json.dumps(self._named(self._pipeline.convert_response(body))).encode()
-
-    def event(self, event: Event) -> list[Event]:
-        if event.data in (b"", DONE.data):
-            return []
-        with _failing_as("provider_error", f"the reply of {self._route.id}"):
-            body = json.loads(event.data)
-            for choice in body.get("choices") or []:
-                self._said.append(choice.get("delta") or {})
-                if choice.get("finish_reason"):
-                    self._signatures.keep(self._said)
-            return [Event.of(self._named(part)) for part in self._stream.process_chunk(body)]
-
-    def end(self) -> list[Event]:
-        if self._route.api == "chat":  # the library ends a reply at the chunk of usage, which not all servers send
-            return self.event(Event.of({"choices": []}))
-        return [DONE] if self._speaks == "chat" else []
-
-    def _named(self, body: Json) -> Json:
-        """Tools went to the provider without their namespaces, which the caller needs back."""
-        for item in (body.get("item") or {}, *(body.get("response") or body).get("output", [])):
-            if item.get("name") in self._namespaces:
-                item["namespace"], item["name"] = self._namespaces[item["name"]]
-        return body
+            given = json.loads(content)
+            for choice in given.get("choices", []):
+                self._signatures.keep(choice["message"])
+            body = self._pipeline.convert_response(given)
+            body.get("output", []).sort(key=lambda item: "call_id" in item)  # a call is followed by its result
+            for item in body.get("output", []):  # tools went out without their namespaces, which the caller needs
+                if item.get("name") in self._namespaces:
+                    item["namespace"], item["name"] = self._namespaces[item["name"]]
+            if self._speaks == "anthropic":
+                body["content"] = [block for block in body["content"] if block.get("text") != ""]
+                body.setdefault("usage", {"input_tokens": 0, "output_tokens": 0})
+                if body["stop_reason"] == "end_turn" and any(block["type"] == "tool_use" for block in body["content"]):
+                    body["stop_reason"] = "tool_use"
+            return as_stream(self._speaks, body) if streamed else json.dumps(body).encode()
 
 
 def _namespaces(body: Json) -> dict[str, tuple[str, str]]:

@@ -1,0 +1,27 @@
+import pytest
+
+from benchreview.gateway import Door, Gateway, Route, provider
+from benchreview.options import Options
+from support.model_server import KEY, MODELS
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    return tmp_path / "calls.jsonl"
+
+
+@pytest.fixture
+async def door_to(model_server, ledger, monkeypatch):
+    """Call it with a script and the one API that its server speaks. Gives a door and the server."""
+    monkeypatch.setattr(provider, "FIRST_PAUSE_SEC", 0.001)
+    gateways = []
+
+    def make(script, api="chat", model=None, **options):
+        server, model = model_server(script), model or MODELS.get(api, MODELS["chat"])
+        address = server.url if api == "anthropic" else f"{server.url}/v1"
+        gateways.append(Gateway(Options(**options)))
+        return Door(gateways[-1], "agent", Route(model, *model.split("/", 1), {api: address}, KEY), ledger), server
+
+    yield make
+    for gateway in gateways:
+        await gateway.aclose()

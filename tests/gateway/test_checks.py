@@ -1,0 +1,157 @@
+"""The check on each request."""
+
+import pytest
+
+from benchreview.gateway import door as doors
+from benchreview.results import read_calls
+from support.doors import PATHS, ask, body_for, post
+from support.model_server import KEY, Say, turns
+
+pytestmark = pytest.mark.anyio
+
+URL, DATA = "https://example.invalid/answer", "data:image/png;base64,AAAA"
+SEARCH, FUNCTION = {"type": "web_search"}, {"type": "function", "name": "f", "parameters": {"url": URL}}
+
+
+def saying(*parts, key="messages"):
+    return {key: [{"role": "user", "content": list(parts)}]}
+
+
+def items(*given):
+    return {"input": list(given)}
+
+
+def namespace(*tools):
+    return {"type": "namespace", "name": "n", "tools": list(tools)}
+
+
+LINKED_IMAGE = {"type": "image", "source": {"type": "url", "url": URL}}
+REFUSED = {
+    "anthropic": [
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search_20250305"),
+        ({"tools": [{"name": "f", "allowed_callers": ["code_execution_20250825"]}]}, "allowed_callers"),
+        ({"mcp_servers": [{"url": URL}]}, "mcp_servers"),
+        ({"fallbacks": [{"model": "other"}]}, "fallbacks"),
+        ({"container": "c"}, "container"),
+        ({"speed": "fast"}, "speed"),
+        ({"context_management": {"edits": [{"type": "compact_20260112"}]}}, "compact_20260112"),
+        (saying(LINKED_IMAGE), "'url'"),
+        (saying({"type": "tool_result", "content": [LINKED_IMAGE]}), "'url'"),
+        (saying({"type": "document", "source": {"type": "file", "file_id": "f"}}), "'file'"),
+        (saying({"type": "document", "source": {"type": "content", "content": [LINKED_IMAGE]}}), "'content'"),
+        (saying({"type": "tool_addition", "tool": SEARCH}), "tool_addition"),
+        (saying({"type": "server_tool_use", "name": "web_fetch"}), "server_tool_use"),
+        ({"system": [LINKED_IMAGE]}, "'url'"),
+    ],
+    "responses": [
+        ({"tools": [SEARCH]}, "web_search"),
+        ({"tools": [{"type": "mcp", "server_url": URL}]}, "mcp"),
+        ({"tools": [namespace(FUNCTION, namespace(SEARCH))]}, "web_search"),
+        ({"tools": [{"type": "tool_search"}]}, "tool search"),
+        ({"tool_choice": {"type": "web_search_preview"}}, "web_search_preview"),
+        ({"tool_choice": {"type": "allowed_tools", "tools": [SEARCH]}}, "web_search"),
+        (items({"type": "additional_tools", "tools": [namespace(SEARCH)]}), "web_search"),
+        (items({"type": "tool_search_output", "tools": [SEARCH]}), "web_search"),
+        (items({"type": "item_reference", "id": "x"}), "item_reference"),
+        (items({"id": "x"}), "malformed"),
+        (items({"type": "function_call_output", "output": [{"type": "input_image", "image_url": URL}]}), "image_url"),
+        (saying({"type": "input_file", "file_url": URL}, key="input"), "file_url"),
+        (saying({"type": "input_image", "file_id": "f"}, key="input"), "file_id"),
+        ({"store": True}, "store"),
+        ({"previous_response_id": "r"}, "previous_response_id"),
+        ({"background": True}, "background"),
+        ({"prompt": {"id": "p"}}, "prompt"),
+        ({"include": ["web_search_call.results"]}, "web_search_call.results"),
+    ],
+    "chat": [
+        ({"web_search_options": {}}, "web_search_options"),
+        ({"plugins": [{"id": "web"}]}, "plugins"),
+        ({"models": ["other"]}, "models"),
+        ({"service_tier": "priority"}, "priority"),
+        ({"tools": [{"type": "builtin_function", "function": {"name": "$web_search"}}]}, "builtin_function"),
+        ({"tools": [{"type": "function", "google_search": {}}]}, "google_search"),
+        ({"tools": [{"function": {"name": "f"}}]}, "custom"),
+        (saying({"type": "image_url", "image_url": {"url": URL}}), "'url'"),
+        (saying({"type": "image_url", "image_url": URL}), "image_url"),
+        (saying({"type": "text", "text": "", "video_url": {"url": URL}}), "'url'"),
+        (saying({"type": "file", "file": {"file_data": URL}}), "file_data"),
+        ({"messages": [{"role": "user", "content": "", "tools": [SEARCH]}]}, "web_search"),
+        ({"messages": [{"role": "user", "content": "", "images": [URL]}]}, "images"),
+        ({"messages": [{"role": "user", "content": {"type": "image_url", "image_url": URL}}]}, "malformed"),
+        ({"messages": 3}, "malformed"),
+    ],
+}
+HARMLESS = {
+    "anthropic": {
+        "tools": [{"name": "fetch", "input_schema": {"properties": {"type": "web_search"}}, "defer_loading": True}],
+        "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
+        **saying(
+            {"type": "text", "text": URL},
+            {"type": "tool_use", "id": "1", "name": "fetch", "input": {"url": URL}},
+            {"type": "tool_result", "content": [{"type": "image", "source": {"type": "base64", "data": "AAAA"}}]},
+        ),
+    },
+    "responses": {
+        "tools": [FUNCTION, {"type": "tool_search", "execution": "client"}],
+        "include": ["reasoning.encrypted_content"],
+        "store": False,
+        **items(
+            {"type": "additional_tools", "role": "developer", "tools": [namespace({"type": "custom", "name": "exec"})]},
+            {"type": "reasoning", "summary": [], "content": None, "encrypted_content": "x"},
+            {"type": "function_call_output", "output": [{"type": "input_image", "image_url": DATA, "file_id": None}]},
+        ),
+    },
+    "chat": {
+        "tools": [{"type": "function", "function": {"name": "f"}}],
+        "response_format": {"type": "json_object"},
+        "messages": [
+            {"role": "assistant", "content": None, "audio": None, "annotations": [], "reasoning_content": URL},
+            {"role": "user", "content": [{"type": "image_url", "image_url": {"url": DATA, "detail": "low"}}]},
+        ],
+    },
+}
+
+
+@pytest.mark.parametrize("api", PATHS)
+async def test_ways_to_the_web_or_another_model_are_refused_and_recorded(door_to, ledger, api):
+    door, server = door_to(turns(Say("Hi.")), api)
+    for more, named in [*REFUSED[api], ({"model": "other"}, "not 'other'")]:
+        answer = await post(door, PATHS[api], body_for(api, door.route.name) | more)
+        assert answer.status == 400, more
+        assert named in read_calls(ledger)[-1].refused
+        assert named in answer.text
+    assert not server.requests
+
+    assert (await ask(door, **HARMLESS[api])).status == 200
+    assert server.requests[0].body == body_for(api, door.route.name, **HARMLESS[api])
+
+
+async def test_unknown_paths_and_unreadable_bodies(door_to, ledger, monkeypatch):
+    monkeypatch.setattr(doors, "MAX_REFUSALS_RECORDED", 10)
+    door, server = door_to(turns(Say("Hi.")))
+    good = body_for("chat", door.route.name)
+    for path in ("/v1/files", "/v1/messages/batches", "/v1/responses/../files", "/v1/embeddings"):
+        assert "the path" in (await post(door, path, good)).text
+    assert "the path" in (await post(door, PATHS["chat"], good, method="GET")).text
+    assert door.blame_exit(failed=True) is None  # programs probe paths that they do not need
+    for body in (b"", b"[]", b"null", b"\xff", b"[" * 100_000, b'{"model": "\\ud800"}', b" " * (64 * 2**20 + 1)):
+        assert (await post(door, PATHS["chat"], body)).status == 400
+    assert not server.requests
+    assert len(read_calls(ledger)) == 10
+
+
+async def test_the_provider_gets_what_was_checked_and_only_our_credentials(door_to):
+    raw = []
+    door, server = door_to(lambda request: raw.append(request.headers["content-length"]) or Say("Hi."), "responses")
+    twice = b'{"tools": [{"type": "web_search"}], "tools": [], "model": "gpt-4.1", "input": "Hello."}'
+    headers = {"authorization": "Bearer token", "openai-project": "p", "session-id": "s", "anthropic-beta": "a\r\nb: c"}
+
+    await post(door, "/v1/responses?api-version=1", twice, headers)
+
+    (request,) = server.requests
+    assert raw == [str(len('{"tools": [], "model": "gpt-4.1", "input": "Hello.", "store": false}'))]
+    assert (request.path, request.body["store"]) == ("/v1/responses", False)
+    assert {name: request.headers[name] for name in headers.keys() & request.headers.keys()} == {
+        "authorization": f"Bearer {KEY}",
+        "session-id": "s",
+    }
