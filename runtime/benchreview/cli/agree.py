@@ -1,0 +1,23 @@
+"""`bench agree`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from benchreview.cli import flags
+
+
+def command(
+    path: Annotated[Path, Argument(metavar="JOB_OR_CSV", help="A job, a folder of jobs, or a CSV file of scores.")],
+    as_json: flags.Json = False,
+) -> None:
+    """Show how far the judges agree with people, and what a person would have given each model."""
+    from benchreview.cli.agreement_report import print_agreement
+    from benchreview.viewer import agree
+
+    report = agree(path)
+    if as_json:
+        print(report.model_dump_json(indent=2))
+    else:
+        print_agreement(report)

@@ -1,0 +1,43 @@
+"""`bench scores`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument
+
+
+def command(
+    action: Annotated[Literal["import", "export"], Argument(metavar="import|export")],
+    path: Annotated[Path, Argument(metavar="JOB", help="A job, or a folder of jobs.")],
+    table: Annotated[
+        Path | None, Argument(metavar="[CSV]", help="The file to import, or to write in place of standard output.")
+    ] = None,
+) -> None:
+    """Import people's scores from CSV, or export people's and judges' scores."""
+    from benchreview import files
+    from benchreview.cli.terminal import out, plain, say
+    from benchreview.errors import Refusal
+    from benchreview.viewer import export_scores, import_scores
+
+    if action == "export":
+        if table and table.exists():
+            raise Refusal("exists", f"{table}: already exists, and may hold scores that were not imported")
+        text = export_scores(path)
+        if table:
+            files.write(table, text.encode("utf-8-sig"))  # Excel needs the mark to read UTF-8
+            say(f"Wrote {table}")
+        else:
+            print(plain(text) if out.is_terminal else text, end="")
+        return
+    if not table:
+        raise Refusal("bad_file", "name the file to import: bench scores import JOB CSV")
+    counts = import_scores(path, table)
+    say(f"Imported {counts.added} score(s); {counts.unchanged} were there already.")
+    if counts.judges_rows:
+        say(f"Passed over {counts.judges_rows} row(s) whose rater is not human or human:NAME.")
+    if counts.outside_sample:
+        say(
+            f"{counts.outside_sample} trial(s) marked as sampled do not feed the corrected leaderboard yet: "
+            "the random queue has not come to them.",
+            "yellow",
+        )

@@ -1,0 +1,40 @@
+"""`bench view`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+
+def command(
+    path: Annotated[Path, Argument(metavar="[JOBS_DIR]", help="A folder of jobs, or one job.")] = Path("jobs"),
+    port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. [default: 8765, or else a free one]")
+    ] = None,
+    name: Annotated[str, Option("--name", metavar="NAME", help="Who is scoring. Scores are kept as human:NAME.")] = "",
+    export: Annotated[Path | None, Option(metavar="DIR", help="Write a static site there, and stop.")] = None,
+) -> None:
+    """Browse jobs, score trials and sign off the ranking, in a browser."""
+    from benchreview.cli.terminal import err, say
+    from benchreview.viewer import Library
+
+    library = Library(path)
+    if export:
+        from benchreview.viewer.export import export_site
+
+        done = export_site(library, export)
+        for problem in library.read(rescan=False).problems:
+            say(problem, "yellow", console=err)
+        say(f"Wrote {done.files:,} files. Open {export / 'index.html'}")
+        say(f"The ranking is {f'signed by {done.signed_by}' if done.signed_by else 'a draft: no one has signed it'}.")
+        return
+
+    from benchreview.viewer.server import listen, serve
+
+    with listen(port) as listener:
+        try:
+            library.read()
+            say(f"Viewing {path} at http://127.0.0.1:{listener.getsockname()[1]}/ (Ctrl-C stops)")
+            serve(library, listener, name.strip())
+        except KeyboardInterrupt:
+            raise Exit(130) from None

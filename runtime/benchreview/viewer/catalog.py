@@ -1,0 +1,188 @@
+"""Jobs and trials as the viewer holds them: small enough to keep thousands in memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from benchreview.agreement import Attempt, Scale, Values
+from benchreview.results import JobRecord, TrialResult
+from benchreview.results.later import StabilityReport
+from benchreview.results.validation import Validation
+from benchreview.rubric import Criterion, Rubric, Value
+from benchreview.store import StoredJob, TrialDir
+from benchreview.store.people import PersonScore
+from benchreview.task import Task
+
+
+def key(*names: str) -> str:
+    """Stands for a name in a URL. It gives nothing away, and is never used as a path."""
+    return sha256("\0".join(names).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    path: Path
+    record: JobRecord | Validation
+    stability: StabilityReport | None = None
+    peer: StoredJob | None = None
+    """Set for a job of BenchFlow or Harbor, whose record is made up from its trials."""
+    later: list[str] = field(default_factory=list)
+    """The names of the folders that hold later reviews of it."""
+
+    @cached_property
+    def name(self) -> str:
+        return self.path.name
+
+    @cached_property
+    def id(self) -> str:
+        return key(self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A review without its words."""
+
+    report: str
+    rater: tuple[str, str]
+    """Its label and its digest."""
+    rubric: str
+    """The digest."""
+    values: Mapping[str, Value]
+    """Empty if the review failed."""
+    started_at: str
+    later: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """What the trials of one task in one job are scored on."""
+
+    task: Task | None
+    rubric: Rubric | None
+    judged: bool = False
+    """Whether the judges have scored any trial of the job."""
+
+    @cached_property
+    def digest(self) -> str | None:
+        return self.rubric.digest if self.rubric else None
+
+    @cached_property
+    def criteria(self) -> dict[str, Criterion]:
+        return {criterion.name: criterion for criterion in self.rubric.criteria} if self.rubric else {}
+
+    @cached_property
+    def for_people(self) -> dict[str, Criterion]:
+        return {name: criterion for name, criterion in self.criteria.items() if criterion.scored_by != "judges"}
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        return {name: Scale(c.steps if c.scored else (0, 1), c.weight or 1) for name, c in self.criteria.items()}
+
+    @cached_property
+    def minimum(self) -> float | None:
+        """For a trial that left nothing to judge, in a job whose other trials were judged."""
+        worst = {c.name: self.scales[c.name].steps[0] for c in self.rubric.reviewed} if self.rubric else {}
+        return Attempt("", "", "", self.scales, {}).score(worst) if self.judged else None
+
+    def numbers(self, values: Mapping[str, Value]) -> Values:
+        """A pass is 1 and a fail 0. What is not applicable is left out."""
+        return {
+            name: float(value == "pass") if isinstance(value, str) else value
+            for name, value in values.items()
+            if value != "not_applicable" and name in self.criteria
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    id: str
+    name: str
+    """Its folder's name, with its job's in front if another job has a trial of that name."""
+    job: Job
+    folder_name: str
+    model: str
+    """The row of the leaderboard that it counts for."""
+    result: TrialResult
+    form: Form
+    verdicts: Sequence[tuple[str, Verdict]]
+    """Every review with its rater's name, later ones included, the oldest first."""
+    history: Sequence[PersonScore] = ()
+    in_sample: bool = False
+    """Whether its scores from the random sample count. See `queue.settled`."""
+
+    @property
+    def folder(self) -> TrialDir:
+        return TrialDir(self.job.path / self.folder_name)
+
+    @property
+    def task(self) -> str:
+        return self.result.task_name
+
+    @property
+    def scorable(self) -> bool:
+        done = self.result.agent_run or self.result.failure or self.verdicts
+        return bool(done and self.form.for_people) and isinstance(self.job.record, JobRecord)
+
+    @cached_property
+    def panel(self) -> dict[str, Verdict]:
+        """Each judge's latest verdict on the form's rubric. The reviewer is one of the judges."""
+        return {rater: v for rater, v in self.verdicts if v.values and v.rubric == self.form.digest}
+
+    def given(self, rater: str, *, sampled_only: bool = False) -> dict[str, Value]:
+        """A person's latest values."""
+        asked = self.form.for_people
+        return {
+            score.criterion: score.value
+            for score in self.history
+            if score.rater == rater and (score.sampled or not sampled_only)
+            if score.criterion in asked and score.value in asked[score.criterion].values
+        }
+
+    def scored_by(self, rater: str, *, sampled_only: bool = False) -> bool:
+        return bool(self.history) and len(self.given(rater, sampled_only=sampled_only)) == len(self.form.for_people)
+
+    @cached_property
+    def people(self) -> list[str]:
+        return list(dict.fromkeys(score.rater for score in self.history))
+
+    @cached_property
+    def samplers(self) -> frozenset[str]:
+        return frozenset(rater for rater in self.people if self.scored_by(rater, sampled_only=True))
+
+    @cached_property
+    def attempt(self) -> Attempt:
+        form = self.form
+        given = {rater: v.values for rater, v in self.panel.items()} | {name: self.given(name) for name in self.people}
+        ratings = {rater: form.numbers(values) for rater, values in given.items()}
+        sampled = self.samplers if self.in_sample else frozenset()
+        forfeit = form.minimum if self.result.failure and not self.verdicts else None
+        return Attempt(self.name, self.task, self.model, form.scales, ratings, sampled, forfeit)
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """A jobs folder at one moment."""
+
+    root: Path
+    single: bool
+    """One job was asked for, not the folder."""
+    jobs: Sequence[Job]
+    validations: Sequence[Job]
+    trials: Sequence[Trial]
+    """The jobs' trials, in the order of the random sample."""
+    cases: Sequence[Trial]
+    """The validations' planted cases, which are never ranked."""
+    problems: Sequence[str]
+
+    @cached_property
+    def by_id(self) -> dict[str, Trial]:
+        return {trial.id: trial for trial in (*self.trials, *self.cases)}
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        return [trial.attempt for trial in sorted(self.trials, key=lambda trial: trial.name)]
+
+    def of(self, job: Job | None) -> Sequence[Trial]:
+        return [trial for trial in self.trials if trial.job is job] if job else self.trials

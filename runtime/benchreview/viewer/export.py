@@ -1,0 +1,50 @@
+"""The viewer's pages as a static site."""
+
+import shutil
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchreview.errors import Refusal
+from benchreview.viewer.library import Library
+from benchreview.viewer.scores import with_jobs
+from benchreview.viewer.site import Site
+
+MARKER = ".benchreview-site"
+
+
+@dataclass(frozen=True)
+class Exported:
+    files: int
+    signed_by: str | None
+
+
+def export_site(library: Library, out: Path) -> Exported:
+    """`out` is new, empty or an earlier export. In that one, what the export did not write stays, such as .git."""
+    with_jobs(library)
+    if out.exists() and (not out.is_dir() or (any(out.iterdir()) and not (out / MARKER).exists())):
+        raise Refusal("exists", f"{out}: is neither empty nor an earlier export. Choose another folder.")
+    out.mkdir(parents=True, exist_ok=True)
+    (out / MARKER).touch()
+    site = Site(library)
+    with tempfile.TemporaryDirectory(dir=out, prefix=".partial") as scratch:
+        count = _write(site, Path(scratch))
+        for name in ("board", "job", "static", "trial", "validation"):
+            shutil.rmtree(out / name, ignore_errors=True)
+        for made in Path(scratch).iterdir():
+            made.replace(out / made.name)
+    board = site.board(site.catalog())
+    signature = board.signature(board.default_metric())
+    return Exported(count, signature.name if signature else None)
+
+
+def _write(site: Site, folder: Path) -> int:
+    """Whatever can be reached from the first page. Going depth first reads each trial's evidence once."""
+    pending, known = ["index.html"], {"index.html"}
+    while pending:
+        page = site.get(path := pending.pop())
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(page.body)
+        pending += (new := sorted(set(page.links) - known))
+        known.update(new)
+    return len(known)

@@ -1,0 +1,69 @@
+"""A jobs folder, kept up to date as jobs run and people score."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from benchreview.errors import Refusal
+from benchreview.store.people import Journal, PersonScore, Record, scores_of
+from benchreview.store.stored import is_job
+from benchreview.viewer import queue
+from benchreview.viewer.catalog import Catalog, Job, Trial
+from benchreview.viewer.disk import Disk, check_inside
+from benchreview.viewer.scan import Scan
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        """`path` is a folder of jobs, or one job. One job's later reviews are still looked for beside it."""
+        if not path.is_dir():
+            raise Refusal("no_job", f"{path}: not a folder" if path.exists() else f"{path}: no such folder")
+        self.path = path = path.resolve()
+        self._only = path.name if is_job(path) else None
+        self.root = path.parent if self._only else path
+        self._results, self._people = Disk(self.root), Disk(self.root)
+        self._catalog: Catalog | None = None
+        self._scan_problems: Sequence[str] = ()
+        self.lock = threading.RLock()
+
+    def read(self, *, rescan: bool = True) -> Catalog:
+        """Without `rescan`, only people's scores are looked at anew."""
+        with self.lock:
+            if not self._catalog or (rescan and self._results.changed()):
+                scanned = Scan(self._results, self._only).run()
+                self._scan_problems = scanned.problems
+                self._catalog = self._with_people(scanned)
+            elif self._catalog.jobs and self._people.changed():
+                self._catalog = self._with_people(self._catalog)
+            return self._catalog
+
+    def add(self, journal: Journal[Record], records: Sequence[Record]) -> None:
+        check_inside(self.root, journal.path)
+        journal.add(records)
+
+    def _with_people(self, catalog: Catalog) -> Catalog:
+        """Trials that no new score touches stay the same objects, and keep what was worked out about them."""
+        self._people.start_pass()
+        problems = list(self._scan_problems)
+        histories: dict[tuple[Job, str], list[PersonScore]] = {}
+        for job in catalog.jobs:
+            try:
+                found = self._people.load(
+                    str(scores_of(job.path).path), lambda path: Journal(Path(path), PersonScore).read()
+                )
+            except Refusal as refusal:
+                found = [], [refusal.message]
+            scores, damaged = found or ([], [])
+            problems += damaged
+            for score in scores:
+                histories.setdefault((job, score.trial), []).append(score)
+
+        def updated(trial: Trial) -> Trial:
+            history = histories.get((trial.job, trial.folder_name), ())
+            return trial if history == trial.history else replace(trial, history=history)
+
+        trials = [updated(trial) for trial in catalog.trials]
+        sample = set(queue.settled(trials))
+        trials = [t if t.in_sample == (t in sample) else replace(t, in_sample=t in sample) for t in trials]
+        return replace(catalog, trials=trials, problems=problems)

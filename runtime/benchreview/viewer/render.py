@@ -1,0 +1,106 @@
+"""Templates, and the little formatting that they need. Everything that they print is escaped."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from benchreview import trajectory
+from benchreview.agreement import MIN_LABELS
+from benchreview.results import Usage
+from benchreview.results.summary import summarize
+from benchreview.rubric import Criterion, Value
+from benchreview.viewer import text
+from benchreview.viewer.catalog import key
+from benchreview.viewer.ranking import METRICS
+from benchreview.viewer.work import TRAJECTORY
+
+HERE = Path(__file__).parent
+POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
+SANDBOX = "allow-scripts allow-forms allow-modals allow-pointer-lock"
+"""What a graded page may do."""
+HTML = "text/html; charset=utf-8"
+
+
+@dataclass
+class Page:
+    body: bytes
+    type: str = HTML
+    links: list[str] = field(default_factory=list)
+    """The site's other pages and files that it names."""
+
+
+def shortcuts(criterion: Criterion) -> dict[str, Value]:
+    """A key for each value. A digit always means itself."""
+    spare = iter("qwertyuioadgzcvbm")
+    fixed: dict[Value, str] = {"pass": "p", "fail": "f", "not_applicable": "x", 0.5: "h"}
+    fixed |= {digit: str(digit) for digit in range(10)}
+    return {fixed.get(value) or next(spare, f"click {place}"): value for place, value in enumerate(criterion.values)}
+
+
+def _figure(value: float | None, form: str = ".1f") -> str:
+    return "\N{EN DASH}" if value is None else format(value, form).replace("-", "\N{MINUS SIGN}")
+
+
+def _money(value: float | None) -> str:
+    return "unknown" if value is None else f"${value:,.2f}" if value >= 1 or not value else f"${value:.4f}"
+
+
+def _size(size: int) -> str:
+    return f"{size} B" if size < 1000 else f"{size / 1e3:.1f} kB" if size < 1e6 else f"{size / 1e6:.1f} MB"
+
+
+def _when(stamp: str) -> str:
+    try:
+        return datetime.fromisoformat(stamp).astimezone().strftime("%Y-%m-%d %H:%M %Z")
+    except ValueError:
+        return stamp
+
+
+_templates = Environment(
+    loader=FileSystemLoader(HERE / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "figure": _figure,
+    "points": lambda share: _figure(None if share is None else 100 * share),
+    "value": lambda value: value.replace("not_applicable", "n/a") if isinstance(value, str) else _figure(value, "g"),
+    "along": lambda share: f"{min(max(share, 0), 1):.1%}",
+    "money": _money,
+    "size": _size,
+    "when": _when,
+    "key": key,
+    "text": trajectory.as_text,
+    "excerpt": text.excerpt,
+    "page_of": text.page_of,
+    "image_suffix": text.image_suffix,
+    "shortcuts": shortcuts,
+    "total": Usage.sum,
+    "summary": partial(summarize, ""),
+}
+_templates.globals |= {
+    "METRICS": METRICS,
+    "MIN_LABELS": MIN_LABELS,
+    "POLICY": POLICY,
+    "SANDBOX": SANDBOX,
+    "TRAJECTORY": TRAJECTORY,
+}
+
+
+def render(path: str, template: str, **context: Any) -> Page:
+    """Links are relative, so that an exported site works from any folder."""
+    links, up = [], "../" * path.count("/")
+
+    def link(target: str) -> str:
+        links.append(target)
+        return up + target
+
+    html = _templates.get_template(template).render(link=link, root=up, **context)
+    return Page(html.encode(errors="backslashreplace"), links=links)

@@ -1,0 +1,153 @@
+"""The web server: for this machine's own browser, and for no other site that the browser has open."""
+
+import contextlib
+import os
+import re
+import secrets
+import socket
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Literal
+
+import uvicorn
+from pydantic import BaseModel, StringConstraints, ValidationError
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from benchreview import files
+from benchreview.errors import BenchError, Refusal, explain
+from benchreview.rubric import Value
+from benchreview.viewer import live, scoring_pages
+from benchreview.viewer.library import Library
+from benchreview.viewer.ranking import sign
+from benchreview.viewer.render import POLICY, Page
+from benchreview.viewer.scores import save_score
+from benchreview.viewer.site import Missing, Site
+
+PORT = 8765
+MAX_BODY_BYTES = 2**16
+_HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)
+_HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-store"}
+
+
+class _Score(BaseModel):
+    trial: str
+    criterion: str
+    value: Value
+    mode: Literal["random", "disputed", "chosen"]
+
+
+class _Signature(BaseModel):
+    job: str
+    metric: str
+    seen: str
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+    note: Annotated[str, StringConstraints(strip_whitespace=True, max_length=5000)] = ""
+
+
+class Guard:
+    """A foreign host name is how a web site reaches a local server, by pointing its own name at 127.0.0.1."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, app = Headers(scope=scope), self.app
+        host = headers.get("host", "")
+        if not _HOST.fullmatch(host):
+            app = PlainTextResponse("The viewer answers only as 127.0.0.1 or localhost.", 403)
+        elif scope["method"] not in ("GET", "HEAD") and headers.get("origin") != f"http://{host}":
+            app = PlainTextResponse("Only the viewer's own pages may write.", 403)
+        await app(scope, receive, send)
+
+
+def _respond(request: Request, page: Page, status: int = 200) -> Response:
+    frames = f"frame-src http://{request.headers['host']}/live/"  # which also limits where a live page can go
+    policy = f"{POLICY}; connect-src 'self'; {frames}; frame-ancestors 'none'"
+    own = {"Content-Security-Policy": policy, "Cross-Origin-Resource-Policy": "same-origin"}
+    return Response(page.body, status, _HEADERS | own, page.type)
+
+
+def make_app(library: Library, name: str = "") -> Starlette:
+    rater = f"human:{name}" if name else "human"
+    site = Site(library, rater=rater, secret=secrets.token_hex(16))
+
+    def reading(path: str, get: Callable[..., Page]) -> Route:
+        return Route(path, lambda request: _respond(request, get(**request.path_params)))
+
+    def writing(path: str, kind: type[files.Model], write: Callable[[files.Model], None]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            body = b""
+            async for chunk in request.stream():
+                if len(body := body + chunk) > MAX_BODY_BYTES:
+                    raise Refusal("too_large", f"the request is larger than {MAX_BODY_BYTES:,} bytes")
+            try:
+                await run_in_threadpool(write, kind.model_validate_json(body))
+            except ValidationError as error:
+                raise Refusal("bad_request", "; ".join(files.problems(error))) from None
+            return Response(status_code=204)
+
+        return Route(path, endpoint, methods=["POST"])
+
+    def next_trial(request: Request) -> Response:
+        mode, after = request.url.path.rpartition("/")[2], request.query_params.get("after")
+        return RedirectResponse(scoring_pages.next_address(site, rater, mode, after), 303, _HEADERS)
+
+    def live_file(request: Request) -> Response:
+        area, trial, path = (request.path_params[part] for part in ("area", "trial", "path"))
+        if request.headers.get("sec-fetch-dest") == "document":  # in a tab of its own, it could go anywhere
+            raise Refusal("not_framed", "A graded page runs only inside its trial's page.")
+        base = f"http://{request.headers['host']}/live/{site.secret}/{area}/{trial}/"
+        page = (
+            live.serve(site.work(site.find(trial), area == "score"), path, base) if area in ("trial", "score") else None
+        )
+        body, kind = (page.body, page.type) if page else (b"The graded site has no such file.", "text/plain")
+        return Response(body, 200 if page else 404, _HEADERS | live.headers(base), kind)
+
+    def missing(request: Request, error: Exception) -> Response:
+        return _respond(request, site.render(request.url.path[1:], "missing.html", catalog=None), 404)
+
+    def failed(request: Request, error: Exception) -> Response:
+        named = explain(error)
+        return PlainTextResponse(files.valid_text(named.message), 400 if isinstance(named, Refusal) else 500, _HEADERS)
+
+    routes = [
+        writing("/api/score", _Score, lambda s: save_score(library, s.trial, rater, s.criterion, s.value, s.mode)),
+        writing("/api/sign", _Signature, lambda s: sign(library, s.job, s.metric, s.seen, s.name, s.note)),
+        Route(f"/live/{site.secret}/{{area}}/{{trial}}/{{path:path}}", live_file),
+        Route("/score/random", next_trial),
+        Route("/score/disputed", next_trial),
+        reading("/score/index.html", lambda: scoring_pages.start(site, rater)),
+        reading("/score/{trial_id}/reveal.html", partial(scoring_pages.reveal, site, rater)),
+        *(
+            reading(f"/score/{{trial_id}}/{mode}.html", partial(scoring_pages.form, site, rater, mode=mode))
+            for mode in scoring_pages.MODES
+        ),
+        reading("/{path:path}", lambda path: site.get(path or "index.html")),
+    ]
+    handlers = {Missing: missing, BenchError: failed, OSError: failed}
+    return Starlette(routes=routes, middleware=[Middleware(Guard)], exception_handlers=handlers)
+
+
+def listen(port: int | None) -> socket.socket:
+    """On loopback alone. Without a `port`, the usual one if it is free."""
+    if port is None:
+        with contextlib.suppress(OSError):
+            return socket.create_server(("127.0.0.1", PORT))
+    try:
+        return socket.create_server(("127.0.0.1", port or 0))
+    except OSError as error:
+        raise Refusal("bad_port", f"--port {port}: {os.strerror(error.errno or 0)}") from None
+
+
+def serve(library: Library, listener: socket.socket, name: str = "") -> None:
+    config = uvicorn.Config(
+        make_app(library, name), log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=2
+    )
+    uvicorn.Server(config).run([listener])

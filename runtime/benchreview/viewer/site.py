@@ -1,0 +1,190 @@
+"""Every page that only reads, by its path. The server and the export both get them here."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from benchreview.agreement import Agreement, analyse
+from benchreview.agreement.attempts import grouped
+from benchreview.agreement.comparison import against_people
+from benchreview.results import Usage
+from benchreview.results.validation import Validation
+from benchreview.store.score_table import format_scores
+from benchreview.viewer import live, plots, text
+from benchreview.viewer.catalog import Catalog, Job, Trial
+from benchreview.viewer.library import Library
+from benchreview.viewer.ranking import METRICS, Board, board_of
+from benchreview.viewer.render import HERE, Page, render
+from benchreview.viewer.work import Work
+
+MAX_IMAGE_BYTES = 64 * 2**20
+_STATIC = {"css": "text/css; charset=utf-8", "js": "text/javascript; charset=utf-8", "svg": "image/svg+xml"}
+
+
+class Missing(Exception):
+    """There is no such page."""
+
+
+class Site:
+    def __init__(self, library: Library, *, rater: str | None = None, secret: str = "") -> None:
+        """Without a `rater` the site is for publishing: it shows the folder as first read, and has no controls."""
+        self.library, self.rater, self.secret = library, rater, secret
+        self._frozen = None if rater else library.read()
+        self._board = lru_cache(4)(board_of)
+        self._agreement: Callable[[Catalog], Agreement] = lru_cache(1)(lambda catalog: analyse(catalog.attempts))
+        self.work = lru_cache(4)(lambda trial, blinded: Work(library.root, trial, blinded=blinded))
+        self._routes: dict[str, Callable[..., Page]] = {
+            r"index\.html": self.leaderboard,
+            rf"board/(\w+)-({'|'.join(METRICS)})\.html": self.leaderboard,
+            r"job/(\w+)\.html": self.leaderboard,
+            r"jobs\.html": self.jobs,
+            r"trials\.html": self.trials,
+            r"agreement\.html": self.agreement,
+            r"scores\.csv": self.scores,
+            r"validation/(\w+)\.html": self.validation,
+            r"trial/(\w+)/index\.html": self.trial,
+            r"(trial|score)/(\w+)/(\w+)-([1-9]\d{0,8})\.html": self.file,
+            rf"(trial|score)/(\w+)/(\w+)\.({'|'.join(text.IMAGE_TYPES)})": self.image,
+            r"static/(\w+\.(css|js|svg))": self.static,
+        }
+
+    def get(self, path: str) -> Page:
+        for pattern, page in self._routes.items():
+            if found := re.fullmatch(pattern, path):
+                return page(path, *found.groups())
+        raise Missing
+
+    def catalog(self, *, rescan: bool = True) -> Catalog:
+        return self._frozen or self.library.read(rescan=rescan)
+
+    def board(self, catalog: Catalog, job: Job | None = None) -> Board:
+        return self._board(catalog, job)
+
+    def find(self, trial_id: str, *, rescan: bool = False) -> Trial:
+        if not (trial := self.catalog(rescan=rescan).by_id.get(trial_id) or self.catalog().by_id.get(trial_id)):
+            raise Missing
+        return trial
+
+    def render(self, path: str, template: str, **context: Any) -> Page:
+        return render(path, template, rater=self.rater, **context)
+
+    def live_address(self, work: Work) -> str | None:
+        area = "score" if work.blinded else "trial"
+        return f"/live/{self.secret}/{area}/{work.trial.id}/" if self.rater and live.site_of(work) else None
+
+    def leaderboard(self, path: str, scope: str = "all", metric: str | None = None) -> Page:
+        catalog = self.catalog()
+        job = None if scope == "all" else _one(catalog.jobs, scope)
+        board = self.board(catalog, job)
+        context = {"board": board, "job": job, "scope": scope, "metric": metric or board.default_metric()}
+        named = {trial.folder_name: trial for trial in board.trials} if job else {}
+        return self.render(path, "board.html", catalog=catalog, named=named, **context)
+
+    def jobs(self, path: str) -> Page:
+        catalog = self.catalog()
+        return self.render(path, "jobs.html", catalog=catalog, own=grouped(catalog.trials, lambda trial: trial.job.id))
+
+    def trials(self, path: str) -> Page:
+        catalog = self.catalog()
+        rows = [_table_row(trial) for trial in sorted(catalog.trials, key=lambda trial: trial.name)]
+        page = self.render(path, "trials.html", catalog=catalog, rows=rows)
+        page.links += [f"trial/{trial.id}/index.html" for trial in catalog.trials]
+        return page
+
+    def agreement(self, path: str) -> Page:
+        catalog = self.catalog()
+        pairs = against_people(catalog.attempts)
+        return self.render(
+            path,
+            "agreement.html",
+            catalog=catalog,
+            report=self._agreement(catalog),
+            dots=plots.dots(pairs),
+            bins=plots.bins(pairs),
+            named={trial.name: trial for trial in catalog.trials},
+        )
+
+    def scores(self, path: str) -> Page:
+        return Page(format_scores(self.catalog().attempts).encode("utf-8-sig"), "text/csv; charset=utf-8")
+
+    def validation(self, path: str, job_id: str) -> Page:
+        catalog = self.catalog()
+        job = _one(catalog.validations, job_id)
+        named = {trial.folder_name: trial for trial in catalog.cases if trial.job is job}
+        return self.render(path, "validation.html", catalog=catalog, job=job, report=job.record, named=named)
+
+    def trial(self, path: str, trial_id: str) -> Page:
+        trial = self.find(trial_id, rescan=True)
+        catalog, work = self.catalog(rescan=False), self.work(trial, False)
+        record, stability = trial.job.record, trial.job.stability
+        cases = record.cases if isinstance(record, Validation) else []
+        groups = stability.groups if stability else []
+        return self.render(
+            path,
+            "trial.html",
+            catalog=catalog,
+            trial=trial,
+            work=work,
+            live=self.live_address(work),
+            case=next((case for case in cases if case.trial == trial.folder_name), None),
+            group=next((g for g in groups if any(a.trial_name == trial.folder_name for a in g.attempts)), None),
+            validations=[job for job in catalog.validations if _covers(job, trial)],
+        )
+
+    def file(self, path: str, area: str, trial_id: str, file_key: str, page: str) -> Page:
+        work = self.work(self.find(trial_id), area == "score")
+        if not (name := work.paths.get(file_key)) or not (member := work.find(name)):
+            raise Missing
+        catalog = None if work.blinded else self.catalog(rescan=False)
+        context = {"name": name, "member": member, "page": int(page), "cited": name in work.cited}
+        return self.render(path, "file.html", catalog=catalog, work=work, **context)
+
+    def image(self, path: str, area: str, trial_id: str, file_key: str, suffix: str) -> Page:
+        work = self.work(self.find(trial_id), area == "score")
+        if not (name := work.paths.get(file_key)) or not (member := work.find(name)):
+            raise Missing
+        return Page(member.read() if member.size <= MAX_IMAGE_BYTES else b"", text.IMAGE_TYPES[suffix])
+
+    def static(self, path: str, name: str, suffix: str) -> Page:
+        if not (file := HERE / "static" / name).is_file():
+            raise Missing
+        return Page(file.read_bytes(), _STATIC[suffix])
+
+
+def _one(jobs: Sequence[Job], job_id: str) -> Job:
+    if not (job := next((job for job in jobs if job.id == job_id), None)):
+        raise Missing
+    return job
+
+
+def _covers(job: Job, trial: Trial) -> bool:
+    return isinstance(job.record, Validation) and any(case.task == trial.task for case in job.record.cases)
+
+
+def _table_row(trial: Trial) -> dict[str, object]:
+    attempt, result = trial.attempt, trial.result
+    shared = [name for name in attempt.people if name in attempt.judges]
+    sides = [attempt.score({name: side[name] for name in shared}) for side in (attempt.people, attempt.judges)]
+    shares = {
+        "reward": result.rewards.reward if result.rewards else None,
+        "judges": attempt.judges_score,
+        "dispute": attempt.dispute if len(trial.panel) > 1 else None,
+        "person": attempt.score(attempt.people),
+        "gap": None if sides[0] is None or sides[1] is None else sides[1] - sides[0],
+    }
+    return {
+        "id": trial.id,
+        "name": trial.name,
+        "job": trial.job.name,
+        "task": trial.task,
+        "model": trial.model,
+        "status": result.status,
+        "why": result.unscored.code
+        if result.unscored
+        else ", ".join(result.scoring.failed_blockers if result.scoring else []),
+        "cost": Usage.sum(result.usage.values()).cost_usd,
+        "divergent": bool(attempt.divergent),
+        "sampled": trial.in_sample,
+        **{name: None if share is None else round(100 * share, 1) for name, share in shares.items()},
+    }

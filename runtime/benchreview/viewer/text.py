@@ -1,0 +1,54 @@
+"""A file of any size as pages of numbered lines."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from benchreview.sandbox import Member
+
+PAGE_LINES = 2000
+PAGE_CHARACTERS = 2_000_000
+"""Once a page has this many, its further lines are cut to `SHORT_LINE`."""
+SHORT_LINE = 300
+
+IMAGE_TYPES = {"png": "image/png", "jpg": "image/jpeg", "jpeg": "image/jpeg", "gif": "image/gif", "webp": "image/webp"}
+"""No SVG, which can hold a script."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    lines: list[tuple[int, str]]
+    more: bool = False
+    binary: bool = False
+
+
+def page_of(line: int | None) -> int:
+    return ((line or 1) - 1) // PAGE_LINES + 1
+
+
+def image_suffix(path: str) -> str | None:
+    suffix = path.rpartition(".")[2].lower()
+    return suffix if suffix in IMAGE_TYPES else None
+
+
+def excerpt(member: Member, page: int = 1, count: int = PAGE_LINES, budget: int = PAGE_CHARACTERS) -> Excerpt:
+    """Lines are counted as the controller counts them when it checks a citation."""
+    if member.kind == "link":
+        return Excerpt([(1, member.target)])
+    start, found = (page - 1) * count, []
+    lines = islice(enumerate(_lines(member), 1), start, None)
+    for number, line in islice(lines, count):
+        room = max(budget, SHORT_LINE)
+        found.append((number, line.removesuffix("\r") if len(line) <= room else line[:room] + " [cut]"))
+        budget -= len(line)
+    return Excerpt(found, more=next(lines, None) is not None, binary=any("\0" in line for _, line in found[:20]))
+
+
+def _lines(member: Member) -> Iterator[str]:
+    rest = ""
+    for text in codecs.iterdecode(member.chunks(), "utf-8", "replace"):
+        *lines, rest = (rest[: PAGE_CHARACTERS + 1] + text).split("\n")
+        yield from lines
+    if rest:
+        yield rest
