@@ -1,83 +1,198 @@
 """The oracle is the control: find the strictest level at which a task's own solution passes its test."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchreview import __version__, files
-from benchreview.attempt import attempt
+from benchreview.attempt import attempt, find_outputs
 from benchreview.concurrency import blocking
 from benchreview.environment import Environment
-from benchreview.errors import Fault, LimitHit
-from benchreview.options import AgentSpec
+from benchreview.errors import Fault, LimitHit, Refusal
+from benchreview.options import AgentSpec, Options
+from benchreview.provision.changes import describe
+from benchreview.provision.outputs import Outputs, named_system_paths
 from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
-from benchreview.task import Level
+from benchreview.task import Level, Task
+from benchreview.task.scripts import installs
 from benchreview.trajectory import Trajectory
+from benchreview.tunnel.hosts import allowed_hosts
 from benchreview.verifier import NoReward, test_in_place, test_snapshot
-from benchreview.verifier.run import OUTPUT
+from benchreview.verifier.rig import is_sealed, note_missing_tool, rig_for
+from benchreview.verifier.run import OUTPUT, Control
+from benchreview.verifier.tools import REPORT_MISSES, missing_tool
 
 log = logging.getLogger(__name__)
 
 LEVELS: tuple[Level, ...] = ("strict", "fresh", "shared")
-ORACLE = AgentSpec(name="oracle")
+ORACLE, NOP = AgentSpec(name="oracle"), AgentSpec(name="nop")
 
 
 class OracleFails(Fault):
     pass
 
 
-async def find_level(environment: Environment) -> Level | None:
-    """The level for this task's trials. None for a task with no test."""
-    task = environment.task
-    if not task.test_dir:
-        return None
-    if chosen := environment.runtime.options.test_isolation:
-        return chosen
-    if task.settings.verifier.mode == "shared":
-        return "shared"
-    return await _cached_search(environment, LEVELS) if task.oracle_dir else "fresh"
+def needs_a_word(task: Task) -> bool:
+    """Whether the task declares the public network, and has no oracle to show that it can do without."""
+    return not task.oracle_dir and "public" in (task.network("agent")[0], task.network("verifier")[0])
 
 
-async def oracle_passes(environment: Environment, level: Level) -> bool:
+def check_control(task: Task, options: Options) -> None:
+    """Refuse a task whose isolation these options leave in doubt."""
+    opened = options.open_network or (options.test_open_network and not task.declares_public_network)
+    if needs_a_word(task) and not (options.sealed or opened):
+        raise Refusal(
+            "network_undecided",
+            f"{task.path}: declares the public network, and has no oracle to show that it can be solved without. "
+            "Add --sealed to run it with no network, or --open-network.",
+        )
+    if task.test_stage and options.test_isolation == "shared":
+        raise Refusal("bad_task", f"{task.path}: its test has an image of its own, so it cannot run at shared")
+
+
+async def find_level(environment: Environment, ledger: Path | None = None) -> Level | None:
+    """The level for this task's trials, or None for a task with no test. It also settles what a snapshot keeps.
+
+    Model calls that the oracle or the test make on the way go into `ledger`.
+    """
+    return await environment.runtime.once(environment.task, "level", lambda: _decide(environment, ledger))
+
+
+async def oracle_passes(environment: Environment, level: Level, ledger: Path | None = None) -> bool:
     """Whether a limit that a test hit at this level can be laid to the agent's work."""
-    if not environment.task.oracle_dir:
+
+    async def search() -> bool:
+        with _Runs.of(environment, ledger) as runs, suppress(OracleFails):
+            return bool(await _search(runs, (level,)))
         return False
-    try:
-        return bool(await _cached_search(environment, (level,)))
-    except OracleFails:
-        return False
+
+    return bool(environment.task.oracle_dir) and await environment.runtime.once(environment.task, level, search)
 
 
-def _record(environment: Environment, levels: Sequence[Level]) -> Path:
-    options = environment.runtime.options
-    network = (options.open_network, options.test_open_network, options.allow_hosts, options.accept_task_hosts)
-    setting = (__version__, environment.task.digest, environment.image.id, environment.roots, options.pass_env, network)
-    return files.cache_dir("levels") / files.digest(setting, levels)
+@dataclass(frozen=True)
+class _Runs:
+    """Runs of the oracle and the test that are no trials."""
 
+    environment: Environment
+    scratch: Path
+    ledger: Path
 
-async def _cached_search(environment: Environment, levels: Sequence[Level]) -> Level:
-    record = _record(environment, levels)
-
-    async def search() -> Level:
-        if record.exists() and (known := next((level for level in levels if level == record.read_text()), None)):
-            return known
+    @staticmethod
+    @contextmanager
+    def of(environment: Environment, ledger: Path | None) -> Iterator["_Runs"]:
         with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
-            level = await _search(environment, levels, Path(scratch))
-        files.write(_record(environment, (level,)), level)
-        files.write(record, level)
-        return level
+            yield _Runs(environment, Path(scratch), ledger or Path(scratch, "calls.jsonl"))
 
-    return await environment.runtime.levels.get(record, search)
+    def record(self, *what: object) -> Path:
+        """Where a finding is cached."""
+        environment, options = self.environment, self.environment.runtime.options
+        hosts = [allowed_hosts(environment.task, options, phase) for phase in ("agent", "verifier")]
+        access = (options.open_network, options.test_open_network, hosts, options.pass_env, options.artifacts)
+        key = files.digest(__version__, environment.task.digest, environment.image.id, access, what)
+        return files.cache_dir("levels") / key
+
+    async def recall_outputs(self) -> None:
+        if self.environment.outputs is None and (record := self.record("outputs")).exists():
+            found = files.read_model(Outputs, record)
+            await self.environment.keep(found.paths)
+            self.environment.outputs = found
+
+    async def failure(self, agent: AgentSpec, level: Level, folder: TrialDir) -> str | None:
+        """Why the work did not pass, if it did not. A test that missed a tool gets it installed, and another run."""
+        rig = await rig_for(self.environment, level)
+        failure = await self._test(agent, level, folder)
+        if failure and is_sealed(self.environment, level) and missing_tool(folder.verifier):
+            note_missing_tool(self.environment, rig)
+            if not rig.tools:
+                return await self._test(agent, level, folder)
+        return failure
+
+    async def _test(self, agent: AgentSpec, level: Level, folder: TrialDir) -> str | None:
+        """`strict` and `fresh` test the same snapshots."""
+        environment, control = self.environment, Control(self.ledger, REPORT_MISSES)
+        try:
+            if level == "shared" or not folder.snapshot.exists():
+                async with attempt(environment, agent, level, folder, control=self.ledger) as (sandbox, _):
+                    if level == "shared":
+                        run = await test_in_place(environment, sandbox, folder.verifier, control)
+            if level != "shared":
+                snapshot = await blocking(Snapshot.load, folder.snapshot)
+                run = await test_snapshot(environment, snapshot, level, folder.verifier, control)
+        except (NoReward, LimitHit) as error:
+            return error.message
+        return None if run.reward == 1 else f"reward {run.reward:g}"
 
 
-async def _search(environment: Environment, levels: Sequence[Level], scratch: Path) -> Level:
-    task = environment.task
+async def _decide(environment: Environment, ledger: Path | None) -> Level | None:
+    task, verifier = environment.task, environment.task.settings.verifier
+    given = environment.runtime.options.test_isolation or ("shared" if verifier.mode == "shared" else None)
+    with _Runs.of(environment, ledger) as runs:
+        if task.test_dir and task.oracle_dir and not given:
+            level: Level | None = await _search(runs, LEVELS[:2] if verifier.separate else LEVELS)
+        else:
+            level = given or "fresh" if task.test_dir else None
+            await _learn_outputs(runs)
+            if level and installs(task.test_text) and is_sealed(environment, level):
+                await _require_tools(runs, level)
+    if level == "shared" and (named := named_system_paths(task)):
+        async with environment.open("survey") as untouched:
+            folders = (await describe(untouched, named)).folders
+            await environment.keep([path for path in named if path not in folders], untouched)
+    return level
+
+
+async def _learn_outputs(runs: _Runs) -> None:
+    """Where the level is not searched for, the oracle still runs once to show where the work lands."""
+    environment = runs.environment
+    await runs.recall_outputs()
+    if environment.outputs is None and environment.task.oracle_dir:
+        with suppress(LimitHit):
+            async with attempt(environment, ORACLE, None, TrialDir(runs.scratch), control=runs.ledger) as (_, run):
+                if run.exit_code == 0:
+                    files.write_json(runs.record("outputs"), environment.outputs)
+    if environment.outputs is None:
+        await find_outputs(environment)
+
+
+async def _require_tools(runs: _Runs, level: Level) -> None:
+    """With no oracle's pass to go by, try the sealed test on no work at all, and see that it gets its tools."""
+    environment, folder = runs.environment, TrialDir(runs.scratch / "nop")
+    if (await _tested(runs, "tools", level)).exists():
+        return
+    if await runs.failure(NOP, level, folder) and (line := missing_tool(folder.verifier)):
+        if await oracle_passes(environment, level, runs.ledger):
+            return
+        flag = "--open-network" if level == "shared" else "--test-open-network"
+        raise Fault(
+            "test_needs_network",
+            f"the test of {environment.task.name} cannot get its tools while sealed, so it would fail any work. "
+            f"Add {flag}, or install them in the image. The test said: {line}",
+        )
+    files.write(await _tested(runs, "tools", level), "")
+
+
+async def _tested(runs: _Runs, what: str, level: Level) -> Path:
+    """The record of a finding that holds for as long as the test's image is the same."""
+    return runs.record(what, level, (await rig_for(runs.environment, level)).environment.image.id)
+
+
+async def _search(runs: _Runs, levels: Sequence[Level]) -> Level:
+    environment, task = runs.environment, runs.environment.task
+    await runs.recall_outputs()
+    for level in levels if environment.outputs is not None else ():
+        if (await _tested(runs, f"the best from {levels[0]} down", level)).exists():
+            return level
     log.info("%s: running the oracle to find how strictly the test can be isolated", task.name)
     for level, lower in zip(levels, [*levels[1:], None], strict=True):
-        for folder in (TrialDir(scratch / "first"), TrialDir(scratch / "second")):
-            if not (failure := await _try(environment, level, folder)):
+        for folder in (TrialDir(runs.scratch / "first"), TrialDir(runs.scratch / "second")):
+            if not (failure := await runs.failure(ORACLE, level, folder)):
+                files.write_json(runs.record("outputs"), environment.outputs)
+                for top in {levels[0], level}:
+                    files.write(await _tested(runs, f"the best from {top} down", level), "")
                 return level
         if lower:
             log.warning("%s: the oracle failed twice at %s (%s); stepping down to %s", task.name, level, failure, lower)
@@ -86,28 +201,17 @@ async def _search(environment: Environment, levels: Sequence[Level], scratch: Pa
     )
 
 
-async def _try(environment: Environment, level: Level, folder: TrialDir) -> str | None:
-    """Why the oracle did not pass, if it did not. `strict` and `fresh` test the same snapshots."""
-    try:
-        if level == "shared" or not folder.snapshot.exists():
-            async with attempt(environment, ORACLE, level, folder) as (sandbox, _):
-                if level == "shared":
-                    run = await test_in_place(environment, sandbox, folder.verifier)
-        if level != "shared":
-            run = await test_snapshot(
-                environment, await blocking(Snapshot.load, folder.snapshot), level, folder.verifier
-            )
-    except (NoReward, LimitHit) as error:
-        return error.message
-    return None if run.reward == 1 else f"reward {run.reward:g}"
-
-
 def _advice(environment: Environment, folder: TrialDir) -> str:
-    options, test_output = environment.runtime.options, folder.verifier / OUTPUT
+    task, options, test_output = environment.task, environment.runtime.options, folder.verifier / OUTPUT
+    listed = any(task.network(phase)[1] for phase in ("agent", "verifier")) and not options.accept_task_hosts
+    missed = missing_tool(folder.verifier)
     flags = [
-        *([] if options.test_open_network else ["If the test needs the network, add --test-open-network."]),
-        *([] if options.open_network else ["If the oracle needs the network, add --open-network."]),
+        f"The test could not get a tool ({missed})." if missed else "",
+        "" if options.test_open_network else "If the test needs the network, add --test-open-network.",
+        "" if options.open_network else "If the oracle needs the network, add --open-network.",
+        "The task lists hosts that it needs: --accept-task-hosts allows just those." if listed else "",
     ]
-    said = "\n".join(step.render() for step in files.read_model(Trajectory, folder.trajectory).steps[1:])
+    steps = files.read_model(Trajectory, folder.trajectory).steps[1:] if folder.trajectory.exists() else []
+    said = "\n".join(step.render() for step in steps)
     tested = test_output.read_text(errors="replace") if test_output.exists() else ""
-    return f" {' '.join(flags)}\nThe oracle:\n{said[-800:].strip()}\nThe test:\n{tested[-1200:].strip()}"
+    return f" {' '.join(filter(None, flags))}\nThe oracle:\n{said[-800:].strip()}\nThe test:\n{tested[-1200:].strip()}"

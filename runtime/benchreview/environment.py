@@ -1,39 +1,38 @@
 """A task made ready to run: its image, what that image holds, and sandboxes opened from it."""
 
-import os
 import posixpath
-import re
 import shlex
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 import anyio
 from filelock import AsyncFileLock
-from pydantic import BaseModel
 
 from benchreview import files
 from benchreview.concurrency import Once, blocking
-from benchreview.errors import Fault, Refusal
+from benchreview.errors import Refusal
 from benchreview.gateway import Gateway
 from benchreview.options import Options
+from benchreview.provision import services
+from benchreview.provision.changes import outermost
+from benchreview.provision.facts import ImageFacts, probe
+from benchreview.provision.images import task_image, workspace_of
+from benchreview.provision.outputs import Outputs
 from benchreview.sandbox import ROOT, Backend, Image, Mount, Sandbox, Spec, connect
 from benchreview.sandbox.base import shell_source
 from benchreview.snapshot import Snapshot, Writer, capture, within
-from benchreview.task import Level, Task
+from benchreview.task import Stage, Task
+from benchreview.tunnel.variables import expand
+
+__all__ = ["RESERVED", "Environment", "ImageFacts", "Runtime", "start_runtime", "task_image"]
+
+T = TypeVar("T")
 
 RESERVED = ("/tests", "/verifier", "/logs/verifier", "/oracle", "/solution", "/.bench", "/evidence")
 """Ours or the author's. Whatever an agent leaves there is not kept."""
-
-
-class ImageFacts(BaseModel):
-    path: list[str] = []
-    site_dirs: list[str] = []
-    """Where the image's Pythons keep their libraries."""
-    commands: set[str] = set()
-    platform: str = ""
-    """The processor and the C library: `x86_64 glibc`, `aarch64 musl`."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,15 @@ class Runtime:
     work_slots: anyio.Semaphore
     """Held by a trial from its image to its test."""
     review_slots: anyio.Semaphore
-    levels: Once[Level] = field(default_factory=Once)
-    _environments: Once["Environment"] = field(default_factory=Once)
+    _done: Once[Any] = field(default_factory=Once)
+
+    async def once(self, task: Task, what: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+        """Work that a task's trials share."""
+        outcome: T = await self._done.get((task.name, task.digest, what), make)
+        return outcome
 
     async def environment(self, task: Task) -> "Environment":
-        return await self._environments.get((task.name, task.digest), lambda: _prepare(self, task))
+        return await self.once(task, "environment", lambda: _prepare(self, task))
 
 
 @asynccontextmanager
@@ -64,33 +67,39 @@ async def start_runtime(options: Options) -> AsyncIterator[Runtime]:
 class Environment:
     runtime: Runtime
     task: Task
+    stage: Stage
     image: Image
     workspace: str
+    agent_user: str
     roots: list[str] = field(default_factory=list)
-    """The paths that a snapshot keeps."""
+    """The paths that every snapshot keeps."""
     facts: ImageFacts = field(default_factory=ImageFacts)
     baseline: Snapshot | None = None
     """The roots as the image has them."""
-
-    @property
-    def agent_user(self) -> str:
-        return self.task.settings.agent.user or self.image.user or ROOT
+    outputs: Outputs | None = None
+    """None until it is known where else the work lands."""
 
     def variables(self, declared: Mapping[str, str]) -> dict[str, str]:
-        return expand(declared, self.runtime.options.pass_env, self.task)
+        return expand(declared, self.runtime.options, self.task)
+
+    @property
+    def setup(self) -> str:
+        """Shell that gives the image its workspace and /logs."""
+        workspace = shlex.quote(self.workspace)
+        script = (
+            f"mkdir -p {workspace} /logs/agent /logs/artifacts /logs/verifier\n"
+            "chmod 777 /logs/agent /logs/artifacts /logs/verifier\n"
+        )
+        if self.agent_user != ROOT:
+            script += f'[ -n "$(ls -A {workspace})" ] || chown {shlex.quote(self.agent_user)} {workspace}\n'
+        return script + (services.SETUP if self.has_services else "")
 
     @asynccontextmanager
     async def open(
         self, role: str, *, open_network: bool = False, setup: str = "", mounts: Sequence[Mount] = ()
     ) -> AsyncIterator[Sandbox]:
-        """A new sandbox from the untouched image, with the task's limits, its workspace and /logs."""
-        settings, workspace = self.task.settings.sandbox, shlex.quote(self.workspace)
-        common = (
-            f"mkdir -p {workspace} /logs/agent /logs/artifacts /logs/verifier\n"
-            "chmod 777 /logs/agent /logs/artifacts /logs/verifier\n"
-        )
-        if self.agent_user != ROOT:
-            common += f'[ -n "$(ls -A {workspace})" ] || chown {shlex.quote(self.agent_user)} {workspace}\n'
+        """A new sandbox from the untouched image, with the task's limits. Nothing of the task's runs in it yet."""
+        settings = self.stage.settings
         spec = Spec(
             image=self.image,
             role=role,
@@ -99,76 +108,72 @@ class Environment:
             open_network=open_network,
             env=self.variables(settings.env),
             mounts=tuple(mounts),
-            setup=common + setup,
+            setup=self.setup + setup,
         )
         async with self.runtime.backend.open(spec) as sandbox:
             yield sandbox
 
-    def writer(self, folder: Path) -> Writer:
-        return Writer(folder, self.workspace, self.roots, self.baseline, RESERVED)
+    @property
+    def has_services(self) -> bool:
+        return services.needed(self.stage, self.image)
 
+    async def start_services(self, sandbox: Sandbox) -> None:
+        await services.start(sandbox, self.stage, self.workspace, self.variables)
 
-def expand(declared: Mapping[str, str], allowed: Sequence[str], task: Task) -> dict[str, str]:
-    """`${VAR}` and `${VAR:-default}`. The controller's own value is read only if the operator passed that name."""
+    def writer(self, folder: Path, more: Sequence[str] = ()) -> Writer:
+        return Writer(folder, self.workspace, outermost([*self.roots, *more]), self.baseline, RESERVED)
 
-    def value(match: re.Match[str]) -> str:
-        found = (os.environ.get(match[1]) if match[1] in allowed else None) or match[2]
-        if found is None:
-            raise Refusal(
-                "variable_needed", f"{task.name} needs ${{{match[1]}}}: set it, and add --pass-env {match[1]}"
-            )
-        return found
+    @property
+    def notes(self) -> list[str]:
+        """Where the machine has less than the task asks for. The task then runs with what there is."""
+        asked, has = self.stage.settings, self.facts
+        sizes = [("CPUs", asked.cpus, has.cpus), ("MB of memory", asked.memory_mb, has.memory_mb)]
+        return [
+            f"{self.task.name} asks for {wanted:.10g} {unit}, and the machine has {there}"
+            for unit, wanted, there in sizes
+            if there and wanted > there
+        ]
 
-    return {name: re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text) for name, text in declared.items()}
+    def cache(self, *key: object) -> Path:
+        """A folder for something that depends on the image and on `key`."""
+        return files.cache_dir("images", files.digest(self.image.id, self.agent_user, *key)[:32])
 
+    async def survey(self, paths: Sequence[str] | None = None) -> None:
+        """Look at the untouched image, once. With `paths`, also `keep` them and the workspace."""
+        record = self.cache(self.workspace, shell_source("probe.sh")) / "facts.json"
+        lock = AsyncFileLock(record.with_name("lock"))
+        async with lock, nullcontext() if record.exists() else self.open("survey") as sandbox:
+            if sandbox:
+                files.write_json(record, await probe(sandbox, self.workspace, self.task.name))
+            self.facts = files.read_model(ImageFacts, record)
+            self.workspace = self.facts.workspace
+            if paths is not None:
+                await self.keep([self.workspace, *paths], sandbox)
 
-async def task_image(backend: Backend, task: Task) -> Image:
-    settings = task.settings.sandbox
-    if settings.docker_image:
-        return await backend.pull(settings.docker_image, settings.build_timeout_sec)
-    return await backend.build(task.path / "environment", settings.build_timeout_sec)
+    async def keep(self, paths: Sequence[str], untouched: Sandbox | None = None) -> None:
+        """Add to the roots. Relative paths start in the workspace."""
+        if within(self.workspace, RESERVED):
+            raise Refusal("bad_task", f"{self.task.name}: workdir {self.workspace} is kept for the test or the oracle")
+        absolute = (posixpath.normpath(posixpath.join(self.workspace, path)) for path in paths)
+        roots = outermost([*self.roots, *(path for path in absolute if not within(path, RESERVED))])
+        if roots != self.roots:
+            self.baseline, self.roots = await self.originals(roots, untouched), roots
+
+    async def originals(self, roots: Sequence[str], untouched: Sandbox | None = None) -> Snapshot:
+        """These paths as the image has them."""
+        folder = self.cache(self.workspace, roots) / "baseline"
+        async with AsyncFileLock(folder.with_name("lock")):
+            if not folder.exists():
+                async with nullcontext(untouched) if untouched else self.open("survey") as sandbox:
+                    with Writer(folder, self.workspace, roots, None, RESERVED) as writer:
+                        await capture(sandbox, writer)
+        return await blocking(Snapshot.load, folder)
 
 
 async def _prepare(runtime: Runtime, task: Task) -> Environment:
-    image = await task_image(runtime.backend, task)
-    workspace = next(path for path in (task.settings.sandbox.workdir, image.workdir, "/app") if path and path != "/")
-    environment = Environment(runtime, task, image, posixpath.normpath(workspace))
-    extra = ["/logs", *(artifact.source for artifact in task.settings.artifacts), *runtime.options.artifacts]
-    cache = files.cache_dir(
-        "images", files.digest(image.id, workspace, extra, environment.agent_user, shell_source("probe.sh"))[:32]
-    )
-    async with AsyncFileLock(cache / "lock"):
-        if not (cache / "facts.json").exists():
-            await _survey(environment, extra, cache)
-    environment.facts = files.read_model(ImageFacts, cache / "facts.json")
-    environment.baseline = await blocking(Snapshot.load, cache / "baseline")
-    environment.workspace, environment.roots = environment.baseline.workspace, environment.baseline.roots
+    options = runtime.options
+    image = await task_image(runtime.backend, task, skills=options.skills)
+    workspace, user = workspace_of(task.stage, image), task.settings.agent.user or image.user or ROOT
+    environment = Environment(runtime, task, task.stage, image, workspace, user)
+    await environment.survey(["/logs", *(artifact.source for artifact in task.settings.artifacts), *options.artifacts])
     return environment
-
-
-async def _survey(environment: Environment, extra: list[str], cache: Path) -> None:
-    """Look at the untouched image, once."""
-    async with environment.open("survey") as sandbox:
-        said = await sandbox.exec(shell_source("probe.sh"), user=ROOT, cwd=environment.workspace, merge=False)
-        found: dict[str, list[str]] = {"workspace": [], "path": [], "site": [], "command": []}
-        for line in said.stdout.splitlines():
-            key, _, value = line.partition(" ")
-            found.setdefault(key, []).append(value)
-        if said.exit_code != 0 or not found["workspace"]:
-            raise Fault("image_unusable", f"the image of {environment.task.name} cannot run a shell: {said.render()}")
-        workspace = found["workspace"][0]
-        if within(workspace, RESERVED):
-            raise Refusal(
-                "bad_task", f"{environment.task.name}: workdir {workspace} is kept for the test or the oracle"
-            )
-        paths = {workspace, *(posixpath.normpath(posixpath.join(workspace, path)) for path in extra)} - {"/"}
-        roots = sorted(path for path in paths if not within(path, [*RESERVED, *(paths - {path})]))
-        with Writer(cache / "baseline", workspace, roots, None, RESERVED) as writer:
-            await capture(sandbox, writer)
-    facts = ImageFacts(
-        path=found["path"][0].split(":"),
-        site_dirs=found["site"],
-        commands=set(found["command"]),
-        platform=found["platform"][0],
-    )
-    files.write_json(cache / "facts.json", facts)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import BadParameter, Option
 
 from benchreview.cli.flags import Fields
 
@@ -14,6 +14,10 @@ def task_access(
     ] = None,
     open_network: Annotated[bool, Option("--open-network", help="Give the agent the network.")] = False,
     test_open_network: Annotated[bool, Option("--test-open-network", help="Give the test the network.")] = False,
+    sealed: Annotated[
+        bool, Option("--sealed", help="Keep the network closed for a task that declares it and has no oracle.")
+    ] = False,
+    skills: Annotated[bool, Option("--skills", help="Give the agent the task's environment/skills.")] = False,
     pass_env: Annotated[
         list[str] | None, Option(metavar="NAME", help="Let tasks read this variable as ${NAME}. Repeatable.")
     ] = None,
@@ -21,10 +25,14 @@ def task_access(
         list[str] | None, Option(metavar="PATH", help="Also keep this path of the agent's sandbox. Repeatable.")
     ] = None,
 ) -> Fields:
+    if sealed and (open_network or test_open_network):
+        raise BadParameter("cannot be combined with --open-network or --test-open-network", param_hint="--sealed")
     return {
         "test_isolation": test_isolation,
         "open_network": open_network,
         "test_open_network": test_open_network,
+        "sealed": sealed,
+        "skills": skills,
         "pass_env": pass_env or (),
         "artifacts": artifact or (),
     }

@@ -88,7 +88,9 @@ class Snapshot:
             entry = entries.get(prefix)
             if not entry or entry.kind != "link":
                 return entry if entry and prefix == path else first
-            path = posixpath.normpath(posixpath.join(posixpath.dirname(prefix), entry.target or "") + path[len(prefix) :])
+            path = posixpath.normpath(
+                posixpath.join(posixpath.dirname(prefix), entry.target or "") + path[len(prefix) :]
+            )
         return first
 
     def member(self, entry: Entry) -> Member:

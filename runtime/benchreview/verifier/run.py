@@ -3,94 +3,108 @@
 import shlex
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 from benchreview import files
 from benchreview.concurrency import blocking
 from benchreview.environment import Environment
-from benchreview.errors import LimitHit
+from benchreview.errors import Fault, LimitHit
 from benchreview.results import TestRun
-from benchreview.sandbox import ROOT, Member, Sandbox, folder_members
+from benchreview.sandbox import ROOT, Member, Sandbox
 from benchreview.sandbox.output import FLOOD_BYTES
 from benchreview.snapshot import Snapshot
-from benchreview.task import Level, Task
-from benchreview.verifier import strict
+from benchreview.store import TrialDir
+from benchreview.task import Level
+from benchreview.tunnel.access import access
+from benchreview.verifier import strict, tools
 from benchreview.verifier.reward import NoReward, read_reward
+from benchreview.verifier.rig import Rig, emptying, rig_for
 
-__all__ = ["NoReward", "test_in_place", "test_snapshot"]
+__all__ = ["Control", "NoReward", "emptying", "test_in_place", "test_snapshot"]
 
 LOGS = "/logs/verifier"
 OUTPUT = "test-stdout.txt"
 MAX_LOG_BYTES, MAX_LOG_FILES = 64 * 2**20, 2000
 
 
-def emptying(roots: Iterable[str]) -> str:
-    """Shell that clears the image's version of a snapshot's roots, or deleted files would come back."""
-    return f"rm -rf {shlex.join(root for root in roots if root != '/logs')} 2>/dev/null || true\n"
+@dataclass(frozen=True)
+class Control:
+    """Marks a run of the test that is no trial's own."""
+
+    ledger: Path
+    env: Mapping[str, str] = field(default_factory=dict)
 
 
-async def test_snapshot(environment: Environment, snapshot: Snapshot, level: Level, out: Path) -> TestRun:
+async def test_snapshot(
+    environment: Environment, snapshot: Snapshot, level: Level, out: Path, control: Control | None = None
+) -> TestRun:
     """At `strict` or `fresh`. The test's output goes to the folder `out`."""
+    rig = await rig_for(environment, level)
+    snapshot, set_aside = await blocking(rig.admit, snapshot, level)
+    tester, clearing = rig.environment, rig.clearing(snapshot.roots)
     open_network = environment.runtime.options.test_open_network
-    async with environment.open("test", open_network=open_network, setup=emptying(snapshot.roots)) as sandbox:
+    async with tester.open("test", open_network=open_network, setup="" if tester.has_services else clearing) as sandbox:
+        if tester.has_services:  # as for the agent, they start from the author's files alone
+            await tester.start_services(sandbox)
+            if (cleared := await sandbox.exec(clearing, user=ROOT)).exit_code != 0:
+                raise Fault("test_setup", f"no room could be made for the snapshot: {cleared.render()[-300:]}")
+        authors = chain(rig.restoring(snapshot.roots), rig.test_files())
         if level != "strict":
-            await sandbox.upload(chain(snapshot.members(), _test_files(environment.task)))
-            return await _run(environment, sandbox, out)
-        screened = await blocking(strict.screen, environment, snapshot)
+            await sandbox.upload(chain(snapshot.members(), authors))
+            return await _run(rig, sandbox, out, control)
+        screened = await blocking(strict.screen, tester, snapshot)
         work = screened.members()
         if screened.links:  # they are judged before the test's files are there to be linked to
             await sandbox.upload(work)
             await screened.sweep_links(sandbox)
             work = iter(())
-        await sandbox.upload(chain(work, screened.guard(), _test_files(environment.task)))
-        run = await _run(environment, sandbox, out, guarded=True)
-        run.set_aside = screened.report()
+        await sandbox.upload(chain(work, screened.guard(), authors))
+        run = await _run(rig, sandbox, out, control, guarded=True)
+        run.set_aside = set_aside + screened.report()
         return run
 
 
-async def test_in_place(environment: Environment, sandbox: Sandbox, out: Path) -> TestRun:
+async def test_in_place(
+    environment: Environment, sandbox: Sandbox, out: Path, control: Control | None = None
+) -> TestRun:
     """At `shared`: in the agent's container, beside whatever it left running."""
-    folders = shlex.join([LOGS, *environment.task.test_mounts])
+    rig, folders = await rig_for(environment, "shared"), shlex.join([LOGS, *environment.task.test_mounts])
     cleared = await sandbox.exec(f"rm -rf {folders} && mkdir -p {LOGS} && chmod 777 {LOGS}", user=ROOT, timeout=60)
     if cleared.exit_code != 0:
         raise LimitHit("sandbox_broken", f"the agent left its container unfit for the test: {cleared.render()[-300:]}")
-    await sandbox.upload(_test_files(environment.task))
-    return await _run(environment, sandbox, out)
+    await rig.lend_tools(sandbox)
+    await sandbox.upload(rig.test_files())
+    return await _run(rig, sandbox, out, control)
 
 
-def _test_files(task: Task) -> Iterator[Member]:
-    for mount in task.test_mounts:
-        assert task.test_dir
-        yield from folder_members(task.test_dir, mount)
-
-
-async def _run(environment: Environment, sandbox: Sandbox, out: Path, *, guarded: bool = False) -> TestRun:
-    settings = environment.task.settings.verifier
-    env = environment.variables(settings.env)
-    if guarded:
-        env["PYTHONPATH"] = strict.python_path({**sandbox.spec.image.env, **sandbox.spec.env, **env})
-    started = time.monotonic()
-    output = await sandbox.exec(
-        f"{environment.task.test_mounts[0]}/test.sh",
-        user=settings.user,
-        cwd=environment.workspace,
-        env=env,
-        timeout=settings.timeout_sec,
-        alone="after",
-    )
-    seconds = round(time.monotonic() - started, 3)
-    shutil.rmtree(out, ignore_errors=True)
-    written = await sandbox.download(LOGS, lambda members: _keep_logs(members, out)) or {}
-    files.write(out / OUTPUT, output.render() + "\n")
-    if output.timed_out:
-        raise LimitHit("test_timeout", f"the test did not finish within its time limit of {settings.timeout_sec:g} s")
+async def _run(rig: Rig, sandbox: Sandbox, out: Path, control: Control | None, *, guarded: bool = False) -> TestRun:
+    runtime, task = rig.environment.runtime, rig.environment.task
+    settings = task.settings.verifier
+    ledger, role = (control.ledger, "control") if control else (TrialDir(out.parent).ledger, None)
+    async with access(runtime.backend, runtime.gateway, sandbox, task, "verifier", ledger, role=role) as env:
+        inherited = {**sandbox.spec.image.env, **sandbox.spec.env, **env}
+        env |= tools.offline_variables(inherited) if rig.tools else {}
+        env |= {"PYTHONPATH": strict.python_path(inherited)} if guarded else {}
+        env |= control.env if control else {}
+        started, cwd = time.monotonic(), rig.environment.workspace
+        output = await sandbox.exec(
+            rig.command, user=settings.user, cwd=cwd, env=env, timeout=settings.timeout_sec, alone="after"
+        )
+        seconds = round(time.monotonic() - started, 3)
+        shutil.rmtree(out, ignore_errors=True)
+        written = await sandbox.download(LOGS, lambda members: _keep_logs(members, out)) or {}
+        files.write(out / OUTPUT, output.render() + "\n")
+        if output.timed_out:
+            limit = settings.timeout_sec
+            raise LimitHit("test_timeout", f"the test did not finish within its time limit of {limit:g} s")
     if output.flooded:
         raise LimitHit("output", f"the test printed more than the output limit of {FLOOD_BYTES // 2**20} MiB")
     if not written and output.exit_code == 137:
         raise LimitHit("memory", f"the test was killed, as at the memory limit of {sandbox.spec.memory_mb} MB")
-    reward, rewards = read_reward(written)
+    reward, rewards = read_reward(written, task.layout, settings)
     return TestRun(reward=reward, rewards=rewards, exit_code=output.exit_code, seconds=seconds)
 
 

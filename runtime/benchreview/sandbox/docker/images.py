@@ -29,14 +29,18 @@ def inspect(engine: Engine, name: str) -> Image | None:
         workdir=config.get("WorkingDir") or "",
         env=dict(item.partition("=")[::2] for item in config.get("Env") or []),
         entrypoint=tuple(config.get("Entrypoint") or ()),
+        name=name,
+        healthcheck=config.get("Healthcheck") or {},
     )
 
 
-async def build(engine: Engine, context: Path, timeout: float) -> Image:
+async def build(engine: Engine, context: Path, timeout: float, platform: str = "") -> Image:
+    """For the engine's own platform, unless one such as linux/arm64 is given."""
     digest = (await blocking(files.folder_digest, context))[:32]
-    tag = f"benchreview/build:{digest}"
+    tag = f"benchreview/build:{digest}{platform.removeprefix('linux').replace('/', '-')}"
     network = ["--network=host"] if engine.open_network == "host" else []
-    arguments = ["build", "--force-rm", *network, f"--tag={tag}", str(context.resolve())]
+    target = [f"--platform={platform}"] if platform else []
+    arguments = ["build", "--force-rm", *network, *target, f"--tag={tag}", str(context.resolve())]
     return await _obtain(engine, tag, arguments, timeout, f"{context / 'Dockerfile'}: the build")
 
 

@@ -1,0 +1,1 @@
+"""What a sandbox is made from: a task's images, what they hold, and the services that they start."""

@@ -1,0 +1,167 @@
+"""The image in which a task's test runs, and how the agent's work is put into it."""
+
+import logging
+import posixpath
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import Path
+
+from benchreview import files
+from benchreview.environment import Environment
+from benchreview.provision.changes import lineage, matching, outermost
+from benchreview.provision.images import stage_image, workspace_of
+from benchreview.results import SetAside
+from benchreview.sandbox import ROOT, Member, Sandbox, folder_members
+from benchreview.sandbox.tar import file_chunks
+from benchreview.snapshot import Entry, Snapshot, within
+from benchreview.task import Level
+from benchreview.tunnel.hosts import network_of
+from benchreview.verifier import tools
+from benchreview.verifier.tools import Tools
+
+log = logging.getLogger(__name__)
+
+MAX_REPORTED = 50
+
+
+@dataclass(frozen=True)
+class Rig:
+    environment: Environment
+    """The test's: on the task's image, on the test's own, or on either with the test's tools."""
+    bundled: bool = False
+    """Whether the image holds the test's files."""
+    tools: Tools | None = None
+    restored: Snapshot | None = None
+    """The untouched version of `tools.altered`."""
+
+    @property
+    def command(self) -> str:
+        return "/tests/test.sh" if self.bundled else f"{self.environment.task.test_mounts[0]}/test.sh"
+
+    def test_files(self) -> Iterator[Member]:
+        task = self.environment.task
+        for mount in task.test_mounts if task.test_dir and task.test_dir.is_dir() and not self.bundled else ():
+            yield from folder_members(task.test_dir or Path(), mount)
+
+    def admit(self, snapshot: Snapshot, level: Level) -> tuple[Snapshot, list[SetAside]]:
+        """The part of a snapshot that the test gets. At `strict`, none of it lands among the test's tools."""
+        snapshot, own = _artifacts_only(self.environment, snapshot), self.tools.own if self.tools else []
+        if level != "strict" or not own:
+            return snapshot, []
+        above = {folder for path in own for folder in lineage(path)}
+
+        def intrudes(entry: Entry) -> bool:
+            return within(entry.path, own) or (entry.path in above and entry.kind != "dir")
+
+        aside = [files.valid_text(entry.path) for entry in snapshot.changes() if intrudes(entry)][:MAX_REPORTED]
+        entries = {path: entry for path, entry in snapshot.entries.items() if not intrudes(entry)}
+        originals = {path: entry for path, entry in snapshot.originals.items() if not intrudes(entry)}
+        reports = [SetAside(path=path, reason="where the test keeps its tools") for path in aside]
+        return replace(snapshot, entries=entries, originals=originals), reports
+
+    def clearing(self, roots: Sequence[str]) -> str:
+        """Shell that makes room for a snapshot. The workspace's folder stays for a service that has it open."""
+        own = self.tools.own if self.tools else []
+        stay = {folder for path in own for folder in lineage(path)}
+        stay |= set(lineage(self.environment.workspace)) if self.environment.has_services else set()
+        roots = [root for root in roots if not within(root, own)]
+        script = emptying([*(root for root in roots if root not in stay), *(self.tools.litter if self.tools else ())])
+        if searched := stay.intersection(roots):
+            spared = f"{matching(own)} -prune -o " if own else ""
+            script += f"find {shlex.join(searched)} {spared}{matching(stay)} -o -prune -exec rm -rf {{}} + || true\n"
+        return script + ("rm -rf /logs/agent/* /logs/artifacts/*\n" if self.tools else "")
+
+    def restoring(self, roots: Sequence[str]) -> Iterator[Member]:
+        if self.restored:
+            yield from self.restored.members(e for e in self.restored.entries.values() if not within(e.path, roots))
+
+    async def lend_tools(self, sandbox: Sandbox) -> None:
+        """Copy the test's tools into the container of an agent that has finished."""
+        if self.tools:
+            environment = self.environment
+            pack = partial(tools.archive, environment, self.tools)
+            path = await environment.runtime.once(environment.task, "archive", pack)
+            size, place = path.stat().st_size, "/.bench/tools.tar"
+            await sandbox.upload([Member(place, size=size, chunks=partial(file_chunks, path, 0, size))])
+            await sandbox.exec(f"rm -rf {tools.TOOLS}; tar -xpf {place}; rm {place}", user=ROOT)
+
+
+def emptying(roots: Sequence[str]) -> str:
+    """Shell that clears the image's version of a snapshot's roots, or deleted files would come back."""
+    return f"rm -rf {shlex.join(root for root in roots if root != '/logs')} 2>/dev/null || true\n"
+
+
+def _artifacts_only(environment: Environment, snapshot: Snapshot) -> Snapshot:
+    """A separate test gets the declared artifacts alone, if there are any or it has an image of its own."""
+    task = environment.task
+    if not task.test_stage and not (task.settings.verifier.separate and task.settings.artifacts):
+        return snapshot
+    declared: dict[str, list[str]] = {path: [] for path in ("/logs/artifacts", *environment.runtime.options.artifacts)}
+    declared |= {artifact.source: artifact.exclude for artifact in task.settings.artifacts}
+    excluded = {posixpath.normpath(posixpath.join(snapshot.workspace, path)): declared[path] for path in declared}
+
+    def wanted(path: str) -> bool:
+        return any(
+            within(path, [root])
+            and not any(
+                fnmatchcase(f"/{path[len(root) :]}/", f"*/{glob.removeprefix('./').strip('/')}/*") for glob in globs
+            )
+            for root, globs in excluded.items()
+        )
+
+    entries = {path: entry for path, entry in snapshot.entries.items() if wanted(path)}
+    originals = {path: entry for path, entry in snapshot.originals.items() if wanted(path)}
+    return replace(snapshot, roots=outermost(excluded), entries=entries, originals=originals)
+
+
+def is_sealed(environment: Environment, level: Level) -> bool:
+    options = environment.runtime.options
+    network = network_of(environment.task, options, "verifier")
+    return network != "allowlist" and not options.open_network if level == "shared" else network == "none"
+
+
+def _attempts(environment: Environment) -> Path:
+    """Is there once a sealed test has missed a tool, and counts the builds that did not mend that."""
+    return environment.cache("attempts", environment.task.digest) / "attempts"
+
+
+def note_missing_tool(environment: Environment, rig: Rig) -> None:
+    """From now on the test's tools are installed ahead. If they were, the next command does that anew."""
+    record = _attempts(environment)
+    files.write(record, str(_attempt(record) + bool(rig.tools)))
+
+
+def _attempt(record: Path) -> int:
+    return int(record.read_text()) if record.exists() else 0
+
+
+async def rig_for(environment: Environment, level: Level) -> Rig:
+    runtime, task = environment.runtime, environment.task
+    plain = await runtime.once(task, "rig", lambda: _plain(environment))
+    if not is_sealed(environment, level) or not (task.test_installs or _attempts(environment).exists()):
+        return plain
+    return await runtime.once(task, "tools", lambda: _with_tools(plain, _attempt(_attempts(environment))))
+
+
+async def _plain(environment: Environment) -> Rig:
+    runtime, task = environment.runtime, environment.task
+    if not task.test_stage:
+        own = task.settings.verifier.sandbox
+        return Rig(replace(environment, stage=replace(environment.stage, settings=own)) if own else environment)
+    image = await stage_image(runtime.backend, task.test_stage)
+    user = task.settings.verifier.user or image.user or ROOT
+    separate = Environment(runtime, task, task.test_stage, image, workspace_of(task.test_stage, image), user)
+    await separate.survey()
+    return Rig(separate, bundled=separate.facts.holds_test)
+
+
+async def _with_tools(plain: Rig, attempt: int) -> Rig:
+    base = plain.environment
+    log.info("%s: preparing the tools that the test installs, so that it can run sealed", base.task.name)
+    prepared = replace(base, image=await tools.build(base, plain.test_files(), plain.command, attempt))
+    await prepared.survey()
+    found = await tools.sort_out(base, prepared)
+    return Rig(prepared, plain.bundled, found, await base.originals(found.altered) if found.altered else None)

@@ -1,0 +1,179 @@
+"""Tests that install things: the test runs once while an image is built, and sealed runs find its tools there."""
+
+import json
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from benchreview import files
+from benchreview.environment import RESERVED, Environment
+from benchreview.errors import Fault, Refusal
+from benchreview.provision.changes import KERNEL, SYSTEM, compare, find_changed, matching, outermost, paths_in
+from benchreview.provision.images import derive
+from benchreview.sandbox import ROOT, Image, Member, Sandbox
+from benchreview.snapshot import within
+from benchreview.tunnel.variables import WITHHELD, expand
+
+TOOLS = "/.bench/tools"
+MISSES = "/logs/verifier/offline.log"
+REPORT_MISSES = {"BENCH_MISSES": MISSES, "PIP_LOG": MISSES}
+"""Variables with which a failed install shows even where the test hides its output."""
+
+_OFFLINE = {
+    "UV_OFFLINE": "1",
+    "PIP_NO_INDEX": "1",
+    "npm_config_offline": "true",
+    "CARGO_NET_OFFLINE": "true",
+    "CONDA_OFFLINE": "true",
+    "GOPROXY": "off",
+    "MAVEN_ARGS": "--offline",
+}
+_MISSING = re.compile(
+    r"""(?xim) ^.{0,500}? (?:
+        not\ available\ offline | could\ not\ resolve\ host | unable\ to\ resolve\ host | network\ is\ unreachable
+        | temporary\ failure\ (?:resolving|in\ name\ resolution) | name\ or\ service\ not\ known | bad\ address\ '
+        | no\ matching\ distribution\ found | unable\ to\ locate\ package | network\ (?:was|connectivity\ is)\ disabled
+        | ENOTCACHED | EAI_AGAIN | lookup\ disabled\ by\ GOPROXY | in\ offline\ mode
+        | \b(?:pytest|uvx?|pip3?|npm|npx):\ (?:command\ )?not\ found | no\ module\ named\ '?(?:pytest|pip)\b
+    ).{0,200}"""
+)
+_HOME_TOOLS = re.compile(
+    r"(/root|/home/[^/]+)/(\.(local|cache|npm|nvm|yarn|bun|deno|cargo|rustup|m2|gradle|gem|pyenv|conda|elan)|go/pkg)(?=/|$)"
+)
+_NOT_FOR_AN_AGENT = r"^/etc/(g?shadow|passwd|group|hosts|hostname|resolv\.conf)-?$|/\.(bashrc|bash_profile|profile)$"
+"""What a copy of the tools must not replace in an agent's container."""
+
+
+class Tools(BaseModel):
+    """What the test's one run did to the image, outside the system's own folders."""
+
+    own: list[str] = []
+    """Its tools. They stay, even in the workspace."""
+    litter: list[str] = []
+    """Whatever else it added, which each test starts without."""
+    altered: list[str] = []
+    """The image's files that it changed or deleted, which each test gets back."""
+
+
+def missing_tool(out: Path) -> str | None:
+    """A line, among the files that a test left in `out`, that says it could not fetch or find a tool."""
+    logs = (path for path in sorted(out.glob("*")) if path.suffix in (".txt", ".log") and path.is_file())
+    found = (_MISSING.search(path.read_text(errors="replace")) for path in logs)
+    return next((match[0].strip() for match in found if match), None)
+
+
+def offline_variables(env: Mapping[str, str]) -> dict[str, str]:
+    return _OFFLINE | {"PATH": f"{TOOLS}/bin:{env.get('PATH', '/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin')}"}
+
+
+async def build(base: Environment, test_files: Iterable[Member], start: str, attempt: int) -> Image:
+    """The image after the test has run in it. Another `attempt` is another build."""
+    settings = base.task.settings.verifier
+    test_files = list(test_files)
+    uploaded = outermost(member.path for member in test_files)
+    exports = "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in _own_variables(base).items())
+    steps = {
+        "before": f"""# {attempt}
+            {base.setup}
+            mkdir -p {TOOLS}/bin
+            chmod 777 {TOOLS} {TOOLS}/bin
+            : >{TOOLS}/started""",
+        "run": f"""{exports}
+            {TOOLS}/shim.sh
+            cd {shlex.quote(base.workspace)}
+            ! command -v timeout >/dev/null || limit='timeout -s KILL {settings.timeout_sec:.0f}'
+            ! command -v bash >/dev/null || shell=bash
+            BENCH_RECORD=1 PATH={TOOLS}/bin:$PATH $limit ${{shell:-sh}} -c {start} </dev/null
+            exit 0""",
+        "after": f"""rm -rf /logs/verifier /.bench/entrypoint {TOOLS}/*.step {shlex.join(uploaded)}
+            chmod 755 {TOOLS} {TOOLS}/bin
+            {{ {find_changed(f"{TOOLS}/started", matching([*KERNEL, *RESERVED]))} }} >{TOOLS}/changed
+            exit 0""",
+    }
+    users = (ROOT, settings.user or base.image.user or ROOT, ROOT)
+    members = [
+        *test_files,
+        Member.of(f"{TOOLS}/shim.sh", (files.DATA / "sandboxes/offline/shim.sh").read_bytes(), 0o755),
+        *(Member.of(f"{TOOLS}/{name}.step", script) for name, script in steps.items()),
+    ]
+    lines = (
+        f"USER {user}\nRUN {json.dumps(['/bin/sh', f'{TOOLS}/{name}.step'])}"
+        for name, user in zip(steps, users, strict=True)
+    )
+    timeout = base.stage.settings.build_timeout_sec + settings.timeout_sec
+    try:
+        return await derive(base.runtime.backend, base.image, members, lines, timeout=timeout)
+    except Fault as fault:
+        if not fault.code.startswith("image_"):
+            raise
+        advice = "To run it with the network instead, add --test-open-network."
+        raise Fault(fault.code, f"the test's tools could not be installed. {advice} {fault.message}") from None
+
+
+def _own_variables(base: Environment) -> dict[str, str]:
+    """Those that need nothing from the controller's environment, since an image keeps what it is given."""
+    options, found = base.runtime.options.model_copy(update={"pass_env": ()}), {}
+    for name, value in (base.stage.settings.env | base.task.settings.verifier.env).items():
+        with suppress(Refusal):
+            if name.isidentifier() and (given := expand({name: value}, options, base.task)) != {name: WITHHELD}:
+                found |= given
+    return found
+
+
+async def sort_out(base: Environment, prepared: Environment) -> Tools:
+    """Tell the test's tools from the rest of what it left."""
+    record = prepared.cache("tools", base.workspace) / "tools.json"
+    if record.exists():
+        return files.read_model(Tools, record)
+    async with prepared.open("survey") as sandbox, base.open("survey") as untouched:
+        changed = await _changed(sandbox)
+        own = {match[0] for path in changed if (match := _HOME_TOOLS.match(path))}
+        own |= {posixpath.dirname(path) for path in changed if path.endswith("/pyvenv.cfg")}
+        installed = [*SYSTEM, "/opt", "/go", "/logs", *own]
+        installed += [folder for folder in base.facts.tool_dirs if not within(base.workspace, [folder])]
+        changes = await compare(untouched, sandbox, [path for path in changed if not within(path, installed)])
+    libraries = [path for path in changed if path.endswith((".dist-info", "/node_modules"))]
+    outside = [path for path in changes.added if not within(path, [base.workspace])]
+    own.update(path for path in outside if any(within(library, [path]) for library in libraries))
+    litter = [path for path in outside if not any(within(folder, [path]) for folder in own)]
+    altered = [path for path in changes.altered if not within(path, [base.workspace])]
+    tools = Tools(own=outermost(own), litter=litter, altered=altered)
+    files.write_json(record, tools)
+    return tools
+
+
+async def _changed(sandbox: Sandbox) -> list[str]:
+    listing = await sandbox.download(f"{TOOLS}/changed", lambda members: next(members).read())
+    return paths_in((listing or b"").decode(errors="replace"))
+
+
+async def archive(prepared: Environment, tools: Tools) -> Path:
+    """The test's tools as a tar file, for a test that runs in the agent's container."""
+    path = prepared.cache("archive", prepared.workspace) / "tools.tar"
+    if path.exists():
+        return path
+    async with prepared.open("survey") as sandbox:
+        theirs = [prepared.workspace, "/logs", *tools.litter, *tools.altered]
+        wanted = [
+            name
+            for name in await _changed(sandbox)
+            if within(name, tools.own) or not (within(name, theirs) or re.search(_NOT_FOR_AN_AGENT, name))
+        ]
+        await sandbox.upload([Member.of("/.bench/wanted", "".join(f"{name}\n" for name in wanted))])
+        packed = await sandbox.exec(
+            f"find {TOOLS} >>/.bench/wanted && tar -cf /.bench/tools.tar --no-recursion -T /.bench/wanted", user=ROOT
+        )
+        if packed.exit_code != 0:
+            raise Fault("test_setup", f"the test's tools could not be packed: {packed.render()[-300:]}")
+
+        def store(members: Iterator[Member]) -> None:
+            with files.atomic(path) as file:
+                file.writelines(next(members).chunks())
+
+        await sandbox.download("/.bench/tools.tar", store)
+    return path
