@@ -7,7 +7,7 @@ function steppedClock(bench) {
   const FRAME = 1000 / 60, EPOCH = Date.UTC(2026, 0, 15, 10, 9, 0);
   const RealDate = Date, { realNow, realFrame, after, nextTask } = bench;
   const timers = new Map(), frames = new Map(), pending = new Set(), heard = new Set(), shadows = [];
-  let now = 0, skew = 0, lastId = 0, depth = 0, reads = 0, began = realNow(), posted = false;
+  let now = 0, skew = 0, lastId = 0, depth = 0, reads = 0, began = realNow(), posted = false, observes = false;
 
   // A loop that waits for the clock would never end on a clock that stands still.
   function read() {
@@ -78,6 +78,7 @@ function steppedClock(bench) {
   });
   for (const owner of [MessagePort.prototype, window]) after(owner, "postMessage", () => (posted = true));
   after(EventTarget.prototype, "addEventListener", (_, __, name) => heard.add(name));
+  after(IntersectionObserver.prototype, "observe", () => (observes = true));
   after(Element.prototype, "attachShadow", (_, root) => shadows.push(root));
   for (const name of ["Worker", "SharedWorker"]) {
     window[name] = new Proxy(window[name], {
@@ -118,7 +119,7 @@ function steppedClock(bench) {
   const loading = (image) => {
     if (image.complete) return false;
     const box = image.getBoundingClientRect();
-    return image.loading !== "lazy" || (image.checkVisibility() && box.bottom >= 0 && box.top <= innerHeight);
+    return image.loading !== "lazy" || (image.checkVisibility() && box.bottom >= 0 && box.top <= HEIGHT);
   };
 
   // The browser's turn: one frame, the tasks that follow from it, and whatever is being loaded.
@@ -133,6 +134,7 @@ function steppedClock(bench) {
       busy = pending.size || document.fonts.status === "loading" || [...document.images].some(loading);
       [reads, began] = [0, realNow()];
       await new Promise((done) => realFrame(done));
+      if (observes) await new Promise((done) => realFrame(done)); // observers hear of a frame only after it
       await nextTask();
     } while (busy && realNow() < limit);
     pending.clear();

@@ -16,7 +16,7 @@ function inspector(pass) {
   }
 
   const ownText = (element) =>
-    tidy([...element.childNodes].map((node) => (node.nodeType === Node.TEXT_NODE ? node.data : "")).join(" "));
+    tidy([...element.childNodes].map((node) => (node.nodeName === "#text" ? node.data : "")).join(" "));
   const labels = (element) =>
     [element.innerText, element.matches("[type=submit], [type=button]") && element.value, element.labels?.[0]?.innerText]
       .concat(["aria-label", "title", "placeholder", "alt"].map((name) => element.getAttribute(name)))
@@ -59,8 +59,8 @@ function inspector(pass) {
     const seen = { ...SEEN, opacityProperty: !element.matches("[type=checkbox], [type=radio]") };
     if (!element.checkVisibility(seen)) return null;
     for (const box of element.getClientRects()) {
-      const left = Math.max(box.left, 0), width = Math.min(box.right, innerWidth) - left;
-      const top = Math.max(box.top, 0), height = Math.min(box.bottom, innerHeight) - top;
+      const left = Math.max(box.left, 0), width = Math.min(box.right, WIDTH) - left;
+      const top = Math.max(box.top, 0), height = Math.min(box.bottom, HEIGHT) - top;
       for (const share of width > 2 && height > 2 ? [0.5, 0.2, 0.8] : []) {
         const x = left + width * share, y = top + height * share;
         if (element.contains(element.getRootNode().elementFromPoint(x, y))) return { x, y };
@@ -94,19 +94,19 @@ function inspector(pass) {
   function scroller() {
     const root = document.scrollingElement ?? document.documentElement;
     const hidden = (element) => element.scrollHeight - element.clientHeight;
-    const large = (box) => box.clientHeight > innerHeight / 2 && box.clientWidth > innerWidth / 3;
+    const large = (box) => box.clientHeight > HEIGHT / 2 && box.clientWidth > WIDTH / 3;
     const boxes = all("body, body *").filter((box) => hidden(box) > 1 && large(box) && box.checkVisibility(SEEN));
     return [root, ...boxes].filter(canScroll).sort((a, b) => hidden(b) - hidden(a))[0] ?? root;
   }
 
   function position(box) {
     const whole = box === (document.scrollingElement ?? document.documentElement), edges = box.getBoundingClientRect();
-    const bottom = whole ? innerHeight : Math.min(Math.floor(edges.bottom), innerHeight);
+    const bottom = whole ? HEIGHT : Math.min(Math.floor(edges.bottom), HEIGHT);
     let top = whole ? 0 : Math.max(Math.ceil(edges.top), 0);
-    for (let bar of document.elementsFromPoint(innerWidth / 2, top + 30)) {
+    for (let bar of document.elementsFromPoint(WIDTH / 2, top + 30)) {
       while (bar && !/fixed|sticky/.test(getComputedStyle(bar).position)) bar = bar.parentElement;
       const edge = bar?.getBoundingClientRect().bottom;
-      if (edge < innerHeight / 3) top = Math.max(top, Math.ceil(edge));
+      if (edge < HEIGHT / 3) top = Math.max(top, Math.ceil(edge));
     }
     const range = canScroll(box) ? box.scrollHeight - box.clientHeight : 0;
     const cutOff = canScroll(box) ? 0 : box.scrollHeight - box.clientHeight;
@@ -114,14 +114,15 @@ function inspector(pass) {
   }
 
   return {
+    // A list of at most one.
     async locate(target) {
       const budget = { waits: 8 };
       let count = 0;
       for (const element of (target.near ? candidatesNear(target) : candidates(target, document)).slice(0, 500)) {
         const found = await reach(element, budget);
-        if (found && ++count === target.nth) return { ...found, name: describe(element) };
+        if (found && ++count === target.nth) return [{ ...found, name: describe(element) }];
       }
-      return null;
+      return [];
     },
 
     // Scrolls on by what can be read at once, which leaves out a bar pinned to the top.
@@ -138,7 +139,8 @@ function inspector(pass) {
       const parts = {}, lines = (document.body?.innerText ?? "").slice(0, 200000).split("\n").map(tidy).filter(Boolean);
       let room = 4000;
       (function walk(element, path) {
-        const children = [...element.children, ...(element.shadowRoot?.children ?? [])];
+        // Not `children`, which a form's field of that name would replace.
+        const children = [...element.childNodes, ...(element.shadowRoot?.childNodes ?? [])].filter((node) => node.tagName);
         if (element.checkVisibility(SEEN)) {
           const style = getComputedStyle(element);
           const shown = children.filter((child) => child.checkVisibility(SEEN)).length;
@@ -150,7 +152,7 @@ function inspector(pass) {
         children.forEach((child, index) => room-- > 0 && walk(child, `${path}/${index}`));
       })(document.documentElement, "");
       const stored = JSON.stringify([localStorage, sessionStorage].map((store) => Object.entries(store).sort()));
-      return { parts: { ...parts, stored: stored.slice(0, 100000) + document.cookie }, lines };
+      return { parts: { ...parts, scrolled: `${window.scrollY}`, stored: stored.slice(0, 100000) + document.cookie }, lines };
     },
   };
 }

@@ -1,4 +1,4 @@
-// Runs before any script of the page, after clock.js and inspect.js. The controller calls `__bench`.
+// Runs before any script of the page, after the other files here. The controller calls `__bench`.
 
 function install({ stepped }) {
   const realTimeout = setTimeout.bind(window), listen = addEventListener.bind(window);
@@ -48,7 +48,7 @@ function install({ stepped }) {
   };
   console.error = (...args) => {
     const message = said.size < 200 ? args.map(show).join(" ").slice(0, 500) : "(further messages)";
-    if (said.has(message) && window === top) repeats[message] = (repeats[message] ?? 0) + 1;
+    if (said.has(message) && window === window.top) repeats[message] = (repeats[message] ?? 0) + 1;
     else report((said.add(message), message));
   };
 
@@ -67,6 +67,7 @@ function install({ stepped }) {
     const { sameDocument, url } = event.destination;
     if (event.downloadRequest !== null) note("started a download")();
     else if (!sameDocument && url.startsWith(`${location.origin}/`)) bench.leaving = true;
+    else if (/^(mailto|tel|sms):/.test(url)) note(`tried to go to ${url}`)();
   });
 
   const drawn = new Set();
@@ -80,8 +81,10 @@ function install({ stepped }) {
     event.stopImmediatePropagation();
     if (!/^(mouse|pointer)/.test(event.type)) event.preventDefault();
   };
-  for (const name of "pointerdown pointerup mousedown mouseup click keydown keypress keyup beforeinput".split(" "))
-    listen(name, swallow, true);
+  const INPUT = "pointerdown pointerup mousedown mouseup click keydown keypress keyup beforeinput".split(" ");
+  const intercept = () => INPUT.forEach((name) => listen(name, swallow, true));
+  intercept();
+  bench.after(Document.prototype, "write", intercept); // which can drop every listener
   // Scrolling by key would pass for an effect on a game that ignores its keys.
   const holdStill = (event) => {
     const used = event.target.matches?.(`input, textarea, select, [contenteditable]${event.key === " " ? ", button, summary" : ""}`);

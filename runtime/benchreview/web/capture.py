@@ -34,7 +34,7 @@ async def capture_page(backend: Backend, site: Site, settings: WebSettings, out:
 
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=".capture-") as scratch:
+    with TemporaryDirectory(dir=out.parent, prefix=".", suffix=".partial") as scratch:
         recording = await record(backend, site, settings, whole := Path(scratch, "web"))
         if out.is_dir():  # it may be a shell's working folder, so it is filled and not replaced
             for path in sorted(whole.iterdir(), key=lambda path: path.name == "capture.json"):

@@ -124,7 +124,7 @@ class Recorder:
         if shot and outcome.shot:
             self.content[shot] = outcome.shot
         action = f"{name}: {outcome.action}" if name else outcome.action
-        detail = f"{outcome.detail} Also tried, to no effect: {others}." if others else outcome.detail
+        detail = f"{outcome.detail} The alternatives did no more: {others}." if others else outcome.detail
         self.rows.append(Interaction(shot=shot, action=action, effect=outcome.effect, detail=detail.strip()))
         self._add_errors(phase, outcome.errors)
 
@@ -144,7 +144,7 @@ class Recorder:
         traffic, capture = self.stage.traffic, self.capture
         capture.blocked_requests, capture.choked = sorted(traffic.blocked), self.stage.choked
         if capture.choked:
-            capture.notes.append("The page chokes the browser: its own work kept it under 10 frames a second.")
+            capture.notes.append("The page chokes the browser: it ran at under 10 frames a second, without a GPU.")
         if capture.blocked_requests and self.errors:
             capture.notes.append("Some errors may follow from the blocked requests, as when a library is missing.")
         sources = {f"sources/{files.valid_text(name)}": code for name, code in traffic.sources.items()}

@@ -58,6 +58,12 @@ class Target(Data):
         return what + (f' near "{self.near}"' if self.near else "")
 
 
+FIELD = Target(
+    selector="input:is(:not([type]), [type=text], [type=search], [type=email], [type=number]), textarea, "
+    "[contenteditable]"
+)
+
+
 class Step(Data):
     click: Target | None = None
     type: Text | None = None
@@ -86,11 +92,19 @@ class Step(Data):
         return self
 
     @property
+    def target(self) -> Target | None:
+        return (self.into or FIELD) if self.type else self.click
+
+    @property
+    def is_input(self) -> bool:
+        return not (self.wait or self.reload)
+
+    @property
     def choices(self) -> tuple["Step", ...]:
         """Alternatives take the step's `watch` unless they have their own."""
-        shared = {"watch": self.watch}
-        return tuple(c if "watch" in c.model_fields_set else c.model_copy(update=shared) for c in self.first_of) or (
-            self,
+        return tuple(
+            choice if "watch" in choice.model_fields_set else choice.model_copy(update={"watch": self.watch})
+            for choice in self.first_of or [self]
         )
 
 

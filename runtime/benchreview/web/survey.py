@@ -77,7 +77,7 @@ class Survey:
 
 
 async def _scroll(visit: Visit, *, onward: bool) -> tuple[bytes, Position]:
-    await visit.call(None, "scroll", onward)
+    await visit.call(object, "scroll", onward)
     await visit.wait(TILE_SEC)
     return await visit.screenshot(), await visit.call(Position, "position")
 

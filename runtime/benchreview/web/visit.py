@@ -5,11 +5,11 @@ import base64
 import json
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Hashable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio
 from playwright.async_api import CDPSession, Error, Page
@@ -50,8 +50,8 @@ class _Answer(BaseModel):
 
 @cache
 def _script(stepped: bool) -> str:
-    parts = [(files.DATA / "sandboxes/page" / name).read_text() for name in ("clock.js", "inspect.js", "main.js")]
-    return "(() => {\n" + "\n".join(parts) + f"\ninstall({json.dumps({'stepped': stepped})});\n}})();"
+    source = "\n".join(path.read_text() for path in sorted((files.DATA / "sandboxes/page").glob("*.js")))
+    return f"((WIDTH, HEIGHT) => {{\n{source}\ninstall({json.dumps({'stepped': stepped})});\n}})({WIDTH}, {HEIGHT});"
 
 
 @asynccontextmanager
@@ -157,7 +157,7 @@ class Visit:
                 await anyio.sleep(0.05)
         raise Stuck("crashed", f"it could no longer be reached ({failure.message.splitlines()[0]})")
 
-    async def call(self, kind: type[T] | Any, name: str, *args: object) -> T:
+    async def call(self, kind: type[T], name: str, *args: object) -> T:
         """One of the commands in sandboxes/page. The page could tamper with them, so the answer is checked."""
         expression = f"__bench({json.dumps(name)}, {json.dumps(args)})"
         if (loads := self.witness.loads) != self._loads:
@@ -166,11 +166,13 @@ class Visit:
             expression = f"__bench('resume', [{self.elapsed * 1000}]).then(() => {expression})"
         reply = await self._send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
         try:
-            answer = _Answer.model_validate(reply["result"].get("value"))
-            value: T = _adapter(kind).validate_python(answer.value)
+            whole = json.dumps(reply["result"].get("value"), ensure_ascii=False)
+            answer = _Answer.model_validate_json(whole.encode(errors="replace"))  # cut text can hold half a character
+            value: T = _adapter(cast(Hashable, kind)).validate_python(answer.value)
         except ValidationError:
-            problem = reply["result"].get("description", "a malformed answer").splitlines()[0]
-            if "is not a valid selector" in problem and any(map(_names_selector(problem), args)):
+            problem = reply["result"].get("description", "a malformed answer").partition("\n")[0]
+            selector = args[0].get("selector") if args and isinstance(args[0], dict) else None
+            if selector and f"'{selector}' is not a valid selector" in problem:
                 raise Fault("bad_scenario", f"the scenario: {problem}") from None
             if self.stepped:
                 raise NeedsRealTime(f"it interferes with the stepped clock ({problem[:200]})") from None
@@ -223,10 +225,6 @@ class Visit:
 
     async def screenshot(self) -> bytes:
         return base64.b64decode((await self._send("Page.captureScreenshot", optimizeForSpeed=True))["data"])
-
-
-def _names_selector(problem: str) -> Callable[[object], bool]:
-    return lambda argument: isinstance(argument, dict) and f"'{argument.get('selector')}'" in problem
 
 
 @cache

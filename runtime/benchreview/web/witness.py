@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from playwright.async_api import ConsoleMessage, Dialog, Error, Page, Route
+from playwright.async_api import ConsoleMessage, Dialog, Error, Page, Request, Route
 
 from benchreview import files
 from benchreview.concurrency import blocking
@@ -117,7 +117,7 @@ class Witness:
             elif missing != "favicon.ico":
                 self.error(f"The site has no file /{missing}")
             if request.is_navigation_request():
-                if missing is None and not request.frame.parent_frame:
+                if missing is None and not _in_frame(request):
                     self.events[f"tried to go to {_short(request.url)[:120]}"] += 1
                 await route.fulfill(status=204)  # the page stays as it is
             else:
@@ -129,9 +129,17 @@ class Witness:
             return site.mapped(url)
         if (content := site.read(name)) is None:
             return None
-        if name != site.page and media_type(name) in _CODE and len(sources) < MAX_LISTED and len(content) < 2**20:
+        small = len(content) < 2**20 and len(_short(name).encode()) < 200 and len(sources) < MAX_LISTED
+        if small and name != site.page and media_type(name) in _CODE:
             sources[name] = content
         return name, content
+
+
+def _in_frame(request: Request) -> bool:
+    try:
+        return bool(request.frame.parent_frame)
+    except Error:  # the first request of a new window
+        return False
 
 
 def _short(text: str) -> str:

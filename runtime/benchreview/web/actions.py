@@ -1,0 +1,87 @@
+"""Doing a step as a person would, and saying in plain words what was done."""
+
+import re
+
+from pydantic import BaseModel, FiniteFloat
+
+from benchreview.web.scenario import Step, Target
+from benchreview.web.visit import Visit
+
+PATIENCE_SEC = 5
+"""For a target to appear, as behind a loading screen."""
+HOVER_SEC, HOLD_SEC, BETWEEN_KEYS_SEC = 0.4, 0.1, 0.15
+
+
+class Spot(BaseModel):
+    x: FiniteFloat
+    y: FiniteFloat
+    name: str
+
+
+async def aim(visit: Visit, step: Step) -> Spot | None:
+    """Put the pointer on the step's target and, for typing, select its text. None without a target."""
+    if not step.target or not (spot := await _find(visit, step.target)):
+        return None
+    await visit.ask(visit.page.mouse.move(spot.x, spot.y))
+    if step.type:
+        await visit.ask(visit.page.mouse.click(spot.x, spot.y))
+        await visit.ask(visit.page.keyboard.press("Control+a"))
+    if not visit.stepped:  # a hover style that is still fading in would look like a page that moves
+        await visit.wait(HOVER_SEC)
+    return spot
+
+
+async def perform(visit: Visit, step: Step, spot: Spot | None) -> None:
+    mouse, keyboard = visit.page.mouse, visit.page.keyboard
+    if step.click and spot:
+        await visit.ask(mouse.down())
+        await visit.ask(mouse.up())
+    if step.type and spot:
+        await visit.ask(keyboard.type(step.type))
+    for index, chord in enumerate(step.keys):
+        await visit.wait(BETWEEN_KEYS_SEC if index else 0)
+        keys = re.split(r"\b\+", chord)
+        for key in keys:
+            await visit.ask(keyboard.down(key))
+        await visit.wait(HOLD_SEC)  # many games read which keys are down once a frame
+        for key in reversed(keys):
+            await visit.ask(keyboard.up(key))
+    if step.reload:
+        await visit.reload()
+    await visit.wait(step.wait or step.watch)
+
+
+async def _find(visit: Visit, target: Target) -> Spot | None:
+    async def locate(**changes: int) -> Spot | None:
+        return next(iter(await visit.call(list[Spot], "locate", target.model_dump() | changes)), None)
+
+    if target.near:  # a row's buttons may show only under the pointer
+        if not (row := await _find(visit, Target(text=(target.near,)))):
+            return None
+        await visit.ask(visit.page.mouse.move(row.x, row.y))
+        await visit.wait(HOVER_SEC)
+        return await locate()
+    for _ in range(PATIENCE_SEC):
+        if (spot := await locate()) or (target.nth > 1 and await locate(nth=1)):
+            return spot
+        await visit.wait(1)
+    return await locate()
+
+
+def describe(step: Step, spot: Spot | None) -> str:
+    if spot:
+        return f'typed "{step.type}" into {spot.name[:100]}' if step.type else f"clicked {spot.name[:100]}"
+    if step.target:
+        return f"found nothing to {wish(step)}"
+    if step.keys:
+        return f"pressed {', '.join(step.keys)}"
+    return f"waited {step.wait:g} s" if step.wait else "reloaded the page"
+
+
+def wish(step: Step) -> str:
+    """To follow "tried to"."""
+    if step.click:
+        return f"click {step.click}"
+    if step.type:
+        return f'type "{step.type}" into' + (f" {step.into}" if step.into else "")
+    return f"press {', '.join(step.keys)}" if step.keys else "wait" if step.wait else "reload the page"
