@@ -1,6 +1,7 @@
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: setup demo test lint bench
+.PHONY: setup demo test test-clis test-kubernetes test-real-model test-install lint bench
 
 setup:
 	@scripts/setup-python.sh
@@ -10,7 +11,20 @@ demo: setup
 	@scripts/demo.sh
 
 test: setup
-	$(BIN)/pytest -n 3 --dist worksteal
+	@scripts/setup-browser.sh
+	$(PYTEST)
+
+test-clis: setup
+	$(PYTEST) -m clis
+
+test-kubernetes: setup
+	@scripts/test-kubernetes.sh
+
+test-real-model: setup
+	@scripts/test-real-model.sh
+
+test-install: setup
+	@scripts/check-install.sh
 
 bench: setup
 	$(BIN)/python benchmarks/runtime.py
