@@ -57,6 +57,7 @@ class Trial:
                 self.runtime.gateway.budget.check()  # past a cap, no image is built and no agent starts
             self._enter("image")
             environment = await self.runtime.environment(self.task)
+            self.result.notes += [note for note in environment.notes if note not in self.result.notes]
             try:
                 await self._work(environment)
                 await self._test(environment)
@@ -71,7 +72,7 @@ class Trial:
         if result.failure or (result.agent_run and not needs_its_container):
             return
         self._enter("control")
-        result.isolation.test = level = await find_level(environment)
+        result.isolation.test = level = await find_level(environment, self.folder.ledger)
         result.agent_run = None
         self._enter("agent")
         async with attempt(environment, self.options.agent, level, self.folder) as (sandbox, result.agent_run):
@@ -94,7 +95,7 @@ class Trial:
     async def _fail_at(self, limit: LimitHit, environment: Environment) -> None:
         """A limit fails the trial, unless it was the test that hit it and no oracle shows that a test need not."""
         level = self.result.isolation.test
-        if self._phase != "agent" and not (level and await oracle_passes(environment, level)):
+        if self._phase != "agent" and not (level and await oracle_passes(environment, level, self.folder.ledger)):
             raise Fault(limit.code, f"{limit.message}, and no passing oracle shows that the agent's work is the cause")
         self.result.failure = Cause.of(self._phase, limit)
 

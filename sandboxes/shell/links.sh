@@ -16,6 +16,8 @@ harmless() {
     done <<END
 $roots
 END
+    # Where the test ran once to install its tools, what it wrote then is its own data too.
+    [ ! -e /.bench/tools/started ] || [ ! "$target" -nt /.bench/tools/started ] || return 1
     [ -z "$(find "$target" -prune \( ! -perm -004 -o -perm -002 \))" ] || return 1
     while target=${target%/*} && [ -n "$target" ]; do
         [ -z "$(find "$target" -prune ! -perm -001)" ] || return 1

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchreview import __version__, files
 from benchreview.agents import make_agent
+from benchreview.control import check_control
 from benchreview.errors import Refusal
 from benchreview.options import Options
 from benchreview.results import Cause, JobRecord, PlannedTrial, TaskRecord
@@ -68,6 +69,7 @@ def check_task(task: Task, options: Options) -> None:
         raise Refusal("no_test", f"{task.path}: has no test, so with --no-review nothing would score it")
     web_settings(task)
     check_access(task, options)
+    check_control(task, options)
 
 
 def check_roles(options: Options) -> None:
