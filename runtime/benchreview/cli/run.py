@@ -44,10 +44,13 @@ def command(
     fail_under: Annotated[
         float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward is below this.")
     ] = None,
+    dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
     """Run an agent on tasks, then test, review and score its work."""
+    from benchreview.cli.dry_run import print_forecast
     from benchreview.job import create_job, plan_job
+    from benchreview.job.forecast import forecast_job
     from benchreview.options import AgentSpec
     from benchreview.validation import apply_standing
 
@@ -55,6 +58,9 @@ def command(
     options = flags.make_options(fields, agent=AgentSpec.parse(agent, model, reasoning_effort), trials=trials)
     plan = plan_job(path, options)
     apply_standing(plan, require=require_validated)
+    if dry_run:
+        print_forecast(forecast_job(plan), as_json=as_json)
+        return
     execute(plan.options, lambda: create_job(plan, jobs_dir, job), as_json=as_json, fail_under=fail_under)
 
 
