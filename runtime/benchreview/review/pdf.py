@@ -1,0 +1,42 @@
+"""The text of the PDFs among the work, for a reviewer to read and quote whatever tools the task's image has.
+
+An agent wrote them, so each is parsed in a process of its own, with little time and memory and no environment.
+"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from benchreview.sandbox import Member
+from benchreview.snapshot import Entry, Snapshot
+
+MAX_FILES, MAX_BYTES = 50, 64 * 2**20
+SECONDS_EACH, SECONDS_IN_ALL = 30, 120
+
+_PARSER = Path(__file__).with_name("pdf_text.py")
+
+
+def texts(snapshot: Snapshot, entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+    """Each PDF with its text, the agent's own first. Where there is less than all of it, the text says why."""
+    found = [entry for entry in entries if entry.kind == "file" and entry.path.lower().endswith(".pdf")]
+    found.sort(key=lambda entry: entry.status == "unchanged")
+    deadline = time.monotonic() + SECONDS_IN_ALL
+    for number, entry in enumerate(found):
+        if number >= MAX_FILES or (left := deadline - time.monotonic()) <= 0:
+            yield entry, f"[not read: past the limit of {MAX_FILES} PDFs or {SECONDS_IN_ALL} s for all of them]\n"
+        elif entry.size > MAX_BYTES:
+            yield entry, f"[not read: larger than {MAX_BYTES // 2**20} MiB]\n"
+        else:
+            yield entry, text_of(snapshot.member(entry), min(left, SECONDS_EACH))
+
+
+def text_of(pdf: Member, seconds: float = SECONDS_EACH) -> str:
+    command = [sys.executable, "-I", str(_PARSER), *sys.path]
+    try:
+        done = subprocess.run(command, input=pdf.read(), capture_output=True, timeout=seconds, env={}, check=False)
+        text, ending = done.stdout, "[the rest could not be read as a PDF]\n" if done.returncode else ""
+    except subprocess.TimeoutExpired as late:
+        text, ending = late.stdout or b"", f"[the rest was not read within {seconds:.0f} s]\n"
+    return text.decode(errors="replace") + ending
