@@ -10,13 +10,15 @@ from benchreview.cli import flags
 
 def command(
     path: Annotated[Path, Argument(metavar="JOB_OR_CSV", help="A job, a folder of jobs, or a CSV file of scores.")],
+    jobs_dir: flags.JobsDir = Path("jobs"),
     as_json: flags.Json = False,
 ) -> None:
     """Show how far the judges agree with people, and what a person would have given each model."""
     from benchreview.cli.agreement_report import print_agreement
+    from benchreview.store import locate
     from benchreview.viewer import agree
 
-    report = agree(path)
+    report = agree(locate(path, jobs_dir))
     if as_json:
         print(report.model_dump_json(indent=2))
     else:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchreview.errors import Refusal
+from benchreview.store import ReviewJobDir
 from benchreview.store.people import Journal, PersonScore, Record, scores_of
 from benchreview.store.stored import is_job
 from benchreview.viewer import queue
@@ -16,10 +17,11 @@ from benchreview.viewer.scan import Scan
 
 class Library:
     def __init__(self, path: Path) -> None:
-        """`path` is a folder of jobs, or one job. One job's later reviews are still looked for beside it."""
+        """`path` is a folder of jobs, one job, or a later review, which stands for its job."""
         if not path.is_dir():
             raise Refusal("no_job", f"{path}: not a folder" if path.exists() else f"{path}: no such folder")
-        self.path = path = path.resolve()
+        reviews = ReviewJobDir(path)
+        self.path = path = reviews.job() if reviews.record.is_file() else path.resolve()
         self._only = path.name if is_job(path) else None
         self.root = path.parent if self._only else path
         self._results, self._people = Disk(self.root), Disk(self.root)

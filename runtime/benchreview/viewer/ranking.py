@@ -125,7 +125,7 @@ class Board:
             if len(panels) > 1 and metric == "judges":
                 found.append("The models were not all scored by the same judges.")
             if missing := len(self.trials) - sum(row.judged for row in self.rows):
-                found.append(f"{missing:,} trial(s) have no judge's verdict, and are left out of this score.")
+                found.append(f"{missing:,} of the trials have no judge's verdict, and are left out of this score.")
         if metric == "corrected" and not all(row.scores[metric] for row in self.rows):
             found.append(f"A model needs {MIN_LABELS} trials scored in the random sample to get a corrected score.")
         return found

@@ -1,5 +1,6 @@
 """Templates, and the little formatting that they need. Everything that they print is escaped."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from benchreview import trajectory
 from benchreview.agreement import MIN_LABELS
@@ -46,11 +48,20 @@ def _figure(value: float | None, form: str = ".1f") -> str:
 
 
 def _money(value: float | None) -> str:
-    return "unknown" if value is None else f"${value:,.2f}" if value >= 1 or not value else f"${value:.4f}"
+    return "unknown" if value is None else f"${value:,.2f}" if value >= 0.1 or not value else f"${value:.4f}"
 
 
 def _size(size: int) -> str:
     return f"{size} B" if size < 1000 else f"{size / 1e3:.1f} kB" if size < 1e6 else f"{size / 1e6:.1f} MB"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _breakable(name: str) -> Markup:
+    """A long name wraps between its parts."""
+    return Markup("<wbr>").join(re.split(r"(?<=[/:=])", name))
 
 
 def _when(stamp: str) -> str:
@@ -73,6 +84,8 @@ _templates.filters |= {
     "points": lambda share: _figure(None if share is None else 100 * share),
     "value": lambda value: value.replace("not_applicable", "n/a") if isinstance(value, str) else _figure(value, "g"),
     "along": lambda share: f"{min(max(share, 0), 1):.1%}",
+    "count": _count,
+    "breakable": _breakable,
     "money": _money,
     "size": _size,
     "when": _when,

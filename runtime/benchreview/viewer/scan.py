@@ -47,12 +47,13 @@ class _Report(BaseModel):
 def _verdict(path: str, later: bool) -> Verdict:
     report = read_record(_Report, path)
     values = {name: str(check.outcome) if check.score is None else check.score for name, check in report.checks.items()}
-    rater = rater_label(report.reviewer), report.digests.get("reviewer", "")
+    rater = _rater_label(report.reviewer), report.digests.get("reviewer", "")
     return Verdict(path, rater, report.digests.get("rubric", ""), values, report.started_at, later)
 
 
-def rater_label(info: ReviewerInfo) -> str:
+def _rater_label(info: ReviewerInfo) -> str:
     label = f"script:{os.path.basename(info.agent[7:])}" if info.agent.startswith("script:") else info.label
+    label = label.removeprefix("builtin=")
     return f"{label} ({info.reasoning_effort})" if info.reasoning_effort else label
 
 
@@ -123,6 +124,16 @@ class Scan:
         for review, folder in sorted(reviews, key=lambda item: item[0].created_at):
             for planned in review.trials:
                 later.setdefault(planned.name, []).append((str(folder), os.path.basename(review.job)))
+        if self.only:
+            tasks = {planned.task for job in jobs for planned in _planned(job)}
+            validations = [job for job in validations if any(case.task in tasks for case in _planned(job))]
+        else:
+            known = {planned.name for job in jobs for planned in _planned(job)}
+            self.problems += [
+                f"{folder}: reviews {review.job}, which is not in this jobs folder. Move or copy that job here."
+                for review, folder in reviews
+                if known.isdisjoint(planned.name for planned in review.trials)
+            ]
         for folders in (jobs, validations):
             folders.sort(key=lambda job: job.record.created_at, reverse=True)
         return jobs, validations, later

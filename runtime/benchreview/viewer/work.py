@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,6 +25,11 @@ from benchreview.viewer.disk import check_inside, check_tree
 from benchreview.web import Recording
 
 TRAJECTORY = "trial/trajectory.txt"
+
+_MAKERS = (
+    r"(anthropic|claude|openai|chatgpt|codex|gpt|gemini|gemma|llama|qwen|deepseek|mistral|grok|kimi)(-?\d[\w.-]*)?"
+)
+"""Hidden in every trial alike, since a model seldom calls itself by its full id."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ class Listed:
 
 
 def as_text(trajectory: Trajectory) -> str:
-    return "\n\n".join(step.render() for step in trajectory.steps)
+    return files.valid_text("\n\n".join(step.render() for step in trajectory.steps))
 
 
 def names_to_hide(trial: Trial) -> list[str]:
@@ -78,11 +84,16 @@ class Work:
         self.trajectory: Trajectory | None = None
         self.recording: Recording | None = None
         self.own: dict[str, Member] = {}
-        try:
+        with self._noting_problems():
             check_tree(root, trial.folder.path)
             self._gather()
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
         except (BenchError, OSError) as error:
-            self.problems.append("Some evidence cannot be read." if blinded else explain(error).message)
+            self.problems.append("Some evidence cannot be read." if self.blinded else explain(error).message)
 
     def _gather(self) -> None:
         trial, folder = self.trial, self.trial.folder
@@ -95,7 +106,7 @@ class Work:
         if folder.trajectory.is_file():
             found = files.read_model(Trajectory, folder.trajectory)
             self.trajectory = blind(found) if self.blinded else found
-            self.own[TRAJECTORY] = Member.of(TRAJECTORY, files.valid_text(as_text(self.trajectory)))
+            self.own[TRAJECTORY] = Member.of(TRAJECTORY, as_text(self.trajectory))
         if folder.snapshot.is_dir():
             # A web task's judges get no workspace and no trajectory. A person does.
             subject = replace(subject_of(trial.result, trial.form.task, folder, []), web=folder.web / "left out")
@@ -113,7 +124,7 @@ class Work:
 
     @cached_property
     def _names(self) -> re.Pattern[str]:
-        names = "|".join(map(re.escape, names_to_hide(self.trial))) or "(?!)"
+        names = "|".join([*map(re.escape, names_to_hide(self.trial)), _MAKERS])
         return re.compile(rf"(?<![a-z0-9])(?:{names})(?![a-z0-9])", re.IGNORECASE)
 
     @cached_property
@@ -121,15 +132,11 @@ class Work:
         found = []
         for rater, verdict in [] if self.blinded else self.trial.verdicts:
             folder = ReviewDir(Path(verdict.report).parent)
-            holder = folder.path.parents[2]
-            try:
+            later = folder.path.parents[2].name if verdict.later else None
+            with self._noting_problems():
                 check_inside(self.root, folder.report)
                 report = files.read_model(ReviewReport, folder.report)
-            except BenchError as error:
-                self.problems.append(error.message)
-                continue
-            later = None if holder == self.trial.job.path else holder.name
-            found.append(Review(rater, report, folder, later, self.trial.panel.get(rater) is verdict))
+                found.append(Review(rater, report, folder, later, self.trial.panel.get(rater) is verdict))
         return found
 
     @cached_property
@@ -150,19 +157,20 @@ class Work:
         return [Listed(path, "", member) for path, member in own if path.startswith(folder) and member.kind == "file"]
 
     def find(self, path: str) -> Member | None:
-        if review := next((review for review in self.reviews if review.transcript == path), None):
-            self._read_transcript(review)
-        member = self.own.get(path) or (self.evidence.find(path) if self.evidence else None)
+        own = self._transcripts if path.startswith("reviews/") else self.own
+        member = own.get(path) or (self.evidence.find(path) if self.evidence else None)
         return member if member and member.kind != "dir" else None
 
-    def _read_transcript(self, review: Review) -> None:
-        if review.transcript not in self.own and review.folder.trajectory.is_file():
-            try:
+    @cached_property
+    def _transcripts(self) -> dict[str, Member]:
+        found = {}
+        for review in self.reviews:
+            with self._noting_problems():
                 check_inside(self.root, review.folder.trajectory)
-                text = as_text(files.read_model(Trajectory, review.folder.trajectory))
-                self.own[review.transcript] = Member.of(review.transcript, files.valid_text(text))
-            except BenchError as error:
-                self.problems.append(error.message)
+                if review.folder.trajectory.is_file():
+                    text = as_text(files.read_model(Trajectory, review.folder.trajectory))
+                    found[review.transcript] = Member.of(review.transcript, text)
+        return found
 
     @cached_property
     def paths(self) -> dict[str, str]:
@@ -170,7 +178,7 @@ class Work:
         return {key(path): path for path in self._all_paths()}
 
     def _all_paths(self) -> Iterator[str]:
-        yield from list(self.own)
+        yield from self.own
         yield from (item.path for item in self.listing)
         if self.evidence and self.snapshot:
             yield from (self.evidence.place(path, original=True) for path in self.snapshot.originals)

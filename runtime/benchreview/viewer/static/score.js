@@ -61,7 +61,7 @@ function goOn() {
     if (!reply?.ok) return leave();
     reveal.innerHTML = await reply.text(); // escaped by the server, as every page is
     next.firstChild.textContent = "Next trial";
-    saved.textContent = "Esc goes back to your scores.";
+    saved.textContent = "Saved. Esc changes them.";
   });
 }
 

@@ -29,7 +29,7 @@ function figure(value, signed = false) {
 
 function line(row) {
   const pill = (word) => element("span", { className: `pill ${word}` }, word);
-  const cost = row.cost === null ? "unknown" : `$${row.cost.toFixed(row.cost && row.cost < 1 ? 4 : 2)}`;
+  const cost = row.cost === null ? "unknown" : `$${row.cost.toFixed(row.cost && row.cost < 0.1 ? 4 : 2)}`;
   return element(
     "tr",
     {},

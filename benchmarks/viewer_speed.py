@@ -1,0 +1,91 @@
+"""How quick is the viewer with 5,000 trials, each with three judges' reviews?
+
+python benchmarks/viewer_speed.py [--trials 5000] [--keep DIR] [--export]
+"""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from urllib.request import ProxyHandler, Request, build_opener
+
+from playwright.sync_api import sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.browser import chromium
+from support.sample_jobs import simulated_jobs
+
+BENCH = [sys.executable, "-m", "benchreview"]
+fetch = build_opener(ProxyHandler({})).open
+
+
+def timed(action):
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def show(name, action, repeats=7):
+    first, *later = (timed(action) for _ in range(repeats))
+    print(f"| {name} | {1000 * first:,.0f} | {f'{1000 * median(later):,.0f}' if later else ''} |", flush=True)
+
+
+def measure_pages(url):
+    for name in ("index.html", "jobs.html", "trials.html", "agreement.html", "score/random", "score/disputed"):
+        show(name, lambda name=name: fetch(url + name).read())
+    trials = iter(re.findall(r'"id": "(\w+)"', fetch(url + "trials.html").read().decode()))
+    show("a trial's page", lambda: fetch(f"{url}trial/{next(trials)}/index.html").read())
+
+    def save():
+        body = json.dumps({"trial": next(trials), "criterion": "method", "value": 1, "mode": "chosen"}).encode()
+        fetch(Request(url + "api/score", body, {"Origin": url.rstrip("/")}))
+
+    show("saving a score", save)
+    show("saving a score, then index.html", lambda: (save(), fetch(url).read()))
+
+
+def measure_browser(url):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium()).new_page()
+        show("the trial table, drawn in Chromium", lambda: page.goto(url + "trials.html"))
+        show("sorting it", lambda: page.click("th[data-column=judges] button"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=5000)
+    parser.add_argument("--keep", type=Path, help="make the jobs here, or use those made here before")
+    parser.add_argument("--export", action="store_true", help="time --export too")
+    args = parser.parse_args()
+    scratch = Path(tempfile.mkdtemp())
+    jobs = args.keep or scratch / "jobs"
+    if not jobs.exists():
+        simulated_jobs(jobs, models=10, tasks=50, trials=args.trials // 10, sampled=30)
+    print("| | First, ms | Again, ms |\n|---|--:|--:|")
+    viewer = subprocess.Popen([*BENCH, "view", jobs, "--port", "0"], stdout=subprocess.PIPE, text=True)
+    try:
+        lines = []
+        show("`bench view` starts", lambda: lines.append(viewer.stdout.readline()), repeats=1)
+        url = re.search(r"http://\S+", lines[0])[0]
+        measure_pages(url)
+        measure_browser(url)
+        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{viewer.pid}/status").read_text())[1]
+        quietly = {"check": True, "stdout": subprocess.DEVNULL}
+        show("`bench agree`", lambda: subprocess.run([*BENCH, "agree", jobs], **quietly), repeats=1)
+        if args.export:
+            command = [*BENCH, "view", jobs, "--export", scratch / "site"]
+            show("`bench view --export`", lambda: subprocess.run(command, **quietly), repeats=1)
+        print(f"\nThe viewer's peak memory: {int(peak) // 1024} MiB")
+    finally:
+        viewer.kill()
+        shutil.rmtree(scratch)
+
+
+if __name__ == "__main__":
+    main()
