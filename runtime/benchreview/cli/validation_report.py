@@ -135,7 +135,8 @@ def bound_in_words(bound: Bound) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"
+    """A small bound is rounded up, so that 5.04% does not read as 5%."""
+    return f"{share:.0%}" if share >= 0.1 else f"{math.ceil(share * 1000) / 10:.1f}%"
 
 
 def _print_warnings(validation: Validation) -> None:

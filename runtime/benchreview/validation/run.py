@@ -154,7 +154,7 @@ class _Sitting:
                 record = standing.Record(
                     key=standing.key_of(exam.task, spec),
                     task_name=exam.task.name,
-                    reviewer_name=spec.name,
+                    reviewer_name=reviewer,
                     standing="validated" if found.trusted else "failed",
                     misjudged=misjudged,
                     reasons=[fault.message for fault in found.faults],

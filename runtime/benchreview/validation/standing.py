@@ -108,15 +108,15 @@ def _look_up(plan: Plan) -> Iterator[tuple[str, bool]]:
         related = [
             record
             for record in records
-            if record.key.get("task") == task.digest or record.task_name == task.name
-            if record.key.get("reviewer") == key["reviewer"] or record.reviewer_name == spec.name
+            if record.key.get("task") == task.digest
+            or (record.task_name == task.name and record.key.get("reviewer") == key["reviewer"])
         ]
         nearest = max(related, key=lambda record: (-len(_changed(record, key)), record.created_at), default=None)
         if not nearest:
             yield f"{who} is unchecked: it has never been validated on this task", False
         elif changed := _changed(nearest, key):
-            stale = f"the validation of {nearest.created_at[:10]} is stale, since {' and '.join(changed)} changed"
-            yield f"{who} is unchecked: {stale}", True
+            stale = f"the record of {nearest.reviewer_name} from {nearest.created_at[:10]} is stale"
+            yield f"{who} is unchecked: {stale}, since {' and '.join(changed)} changed", True
         else:
             entry.validation = nearest.standing
             if nearest.standing == "failed":
