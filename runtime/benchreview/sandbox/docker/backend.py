@@ -10,16 +10,21 @@ from docker.types import Mount as DockerMount
 
 from benchreview.concurrency import Once, blocking
 from benchreview.errors import Fault
-from benchreview.sandbox.base import MAX_PROCESSES, ROOT, Backend, Image, Sandbox, Spec, shell_source
+from benchreview.sandbox.base import (
+    CAPABILITIES,
+    HOSTNAME,
+    MAX_PROCESSES,
+    ROOT,
+    Backend,
+    Image,
+    Sandbox,
+    Spec,
+    shell_source,
+)
 from benchreview.sandbox.docker import images, volumes
 from benchreview.sandbox.docker.container import Container
 from benchreview.sandbox.docker.engine import LOST, Engine
 from benchreview.sandbox.docker.stream import Stream
-
-CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]
-"""What root needs to manage files, users and its own services."""
-
-HOSTNAME = "sandbox"
 
 
 @asynccontextmanager
