@@ -1,7 +1,7 @@
 /* The container's end of the tunnel. It is linked statically, so that it runs in any image.
  *
  *   relay                        listen on loopback, and carry each connection over standard input and output
- *   relay UID GID PROGRAM ...    run a program as that user
+ *   relay UID GID PROGRAM ...    run a program as that user, hidden from the user's other processes
  *
  * A frame is a kind (1 byte), a connection's slot (1 byte), a count (2 bytes, big-endian) and, for DATA, that many
  * bytes. Each side may have WINDOW bytes of a connection unacknowledged, so a slow reader holds up nobody else.
@@ -17,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -140,6 +141,11 @@ static void relay(void) {
 int main(int count, char **arguments) {
     if (count < 4) relay();
     if (setgroups(0, NULL) || setgid(atol(arguments[2])) || setuid(atol(arguments[1]))) fail("change user");
+    /* Linux hides a process whose user cannot read its program, unless fs.suid_dumpable is 1. */
+    if (access(arguments[3], R_OK) == 0 || prctl(PR_GET_DUMPABLE) == 1) {
+        fputs("its process would be open to the code that it runs (is fs.suid_dumpable 1?)\n", stderr);
+        return 1;
+    }
     execv(arguments[3], arguments + 3);
     fail(arguments[3]);
 }

@@ -14,6 +14,8 @@ _KINDS = {
     "script": "scripts:Script",
     "steps": "scripts:Steps",
     "builtin": "builtin:Builtin",
+    "claude": "cli.claude:Claude",
+    "codex": "cli.codex:Codex",
 }
 
 

@@ -10,7 +10,7 @@ import anyio
 import h11
 from anyio.abc import ByteStream
 
-from benchreview.gateway import Door
+from benchreview.gateway import Entrance
 from benchreview.sandbox import Backend, Sandbox
 from benchreview.tunnel.streams import Handler, tunnel
 
@@ -27,14 +27,14 @@ class ModelAccess:
 
 
 @asynccontextmanager
-async def model_access(backend: Backend, sandbox: Sandbox, door: Door) -> AsyncIterator[ModelAccess]:
+async def model_access(backend: Backend, sandbox: Sandbox, door: Entrance) -> AsyncIterator[ModelAccess]:
     """The token is good for this door alone, and only until the block ends."""
     token = f"bench-{secrets.token_hex(20)}"
     async with tunnel(backend, sandbox, serve_models(door, token)) as port:
         yield ModelAccess(f"http://127.0.0.1:{port}", token)
 
 
-def serve_models(door: Door, token: str) -> Handler:
+def serve_models(door: Entrance, token: str) -> Handler:
     turns = anyio.Semaphore(PARALLEL_REQUESTS)
 
     async def serve(stream: ByteStream) -> None:

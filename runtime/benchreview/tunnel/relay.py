@@ -12,11 +12,16 @@ from benchreview.sandbox import ROOT, Backend, Member, Sandbox, Spec
 
 RELAY = "/.bench/relay"
 SOURCE = files.DATA / "sandboxes/relay"
+TRUSTED_ENV = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    **dict.fromkeys(("LD_PRELOAD", "LD_LIBRARY_PATH", "LD_AUDIT", "BASH_ENV", "BUN_OPTIONS"), ""),
+}
+"""For what we run as root. An image's own values may point into the workspace, whose files would then run too."""
 
 
 async def install(backend: Backend, sandbox: Sandbox) -> None:
     """Does nothing where an earlier tunnel of this sandbox has left the relay."""
-    said = await sandbox.exec(f"[ -x {RELAY} ] || uname -m", user=ROOT)
+    said = await sandbox.exec(f"[ -x {RELAY} ] || uname -m", user=ROOT, env=TRUSTED_ENV)
     if machine := said.stdout.strip():
         native = (platform.system(), platform.machine()) == ("Linux", machine)
         program = (await compiled_here() if native else None) or await compiled_in_image(backend)

@@ -32,7 +32,7 @@ async def tunnel(backend: Backend, sandbox: Sandbox, handler: Handler) -> AsyncI
     the block, unless it only says that a connection has gone. If the relay is killed, the port just closes.
     """
     await relay.install(backend, sandbox)
-    async with sandbox.spawn(f"exec {relay.RELAY}", user=ROOT, stdin=True) as process:
+    async with sandbox.spawn(f"exec {relay.RELAY}", user=ROOT, env=relay.TRUSTED_ENV, stdin=True) as process:
         try:
             async with anyio.create_task_group() as group:
                 yield await group.start(_Link(process, handler).run)

@@ -1,0 +1,207 @@
+"""What all CLIs share: the mount, the tunnel, a guarded start, and the turns of one conversation.
+
+A reviewer reruns the graded code as its own user, so that user must have no hold on the CLI. Root starts it, owns
+its pipes and its configuration, and the program is one that the user cannot read, which bars /proc and ptrace. The
+token is in no argument, variable or file. The conversation lives in that one process, repair turns included.
+"""
+
+import json
+import secrets
+import shlex
+import shutil
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from benchreview.agents.base import Agent, Assignment
+from benchreview.agents.cli.download import NEEDS_NPM, Package
+from benchreview.agents.cli.recorder import Recorder
+from benchreview.environment import Environment
+from benchreview.errors import Fault, LimitHit, Refusal
+from benchreview.gateway import Api, admit
+from benchreview.options import Options
+from benchreview.sandbox import ROOT, Member, Mount, Process
+from benchreview.sandbox.base import STDOUT
+from benchreview.sandbox.output import Capped
+from benchreview.tunnel import ModelAccess, model_access, relay
+
+PROGRAMS, HOME = "/.bench/cli", "/.bench/cli-home"
+PATIENCE_MS = 3_600_000
+"""For a CLI's own limits on a model call. The gateway knows better when to give up."""
+MAX_EVENT_BYTES = 64 * 2**20
+
+Event = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Launch:
+    arguments: Sequence[str]
+    """The first names a file of the package."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Sequence[Member] = ()
+    """To put in HOME, which a reviewer cannot change."""
+    token_fd: int | None = None
+    """A descriptor from which the CLI will read the token, and which it keeps from its commands."""
+
+
+@dataclass(frozen=True)
+class TurnEnd:
+    verdict: object = None
+    error: str | None = None
+
+
+class Cli(Agent):
+    """A subclass says how to start its program, how to give it a message, and what its lines of JSON mean."""
+
+    uses_model = can_review = True
+    speaks: ClassVar[Api]
+    efforts: ClassVar[Sequence[str]]
+    packages: ClassVar[Mapping[str, Package]]
+    """By `ImageFacts.platform`, or by the processor alone for a static program."""
+    needs: ClassVar[Sequence[str]] = ()
+    """Commands that the image must have."""
+    hand_in: ClassVar[str]
+    """Tells a reviewer how to give its verdict."""
+
+    work: Assignment
+    access: ModelAccess
+    recorder: Recorder
+    scratch: str
+    """A folder that the CLI's user may write, and cannot find unless it is told the name."""
+
+    @abstractmethod
+    def launch(self) -> Launch: ...
+
+    async def begin(self) -> None:
+        await self.say(self.work.prompt)
+
+    @abstractmethod
+    async def say(self, text: str) -> None:
+        """Start a turn."""
+
+    @abstractmethod
+    async def take(self, event: Event) -> TurnEnd | None:
+        """Give one event to the recorder. One that lacks a key is passed over."""
+
+    async def send(self, message: Event) -> None:
+        await self._process.send(json.dumps(message).encode() + b"\n")
+
+    @property
+    def model(self) -> str:
+        assert self.work.door
+        return self.work.door.route.name
+
+    @property
+    def instructions(self) -> str:
+        return f"{self.work.instructions}\n\n{self.hand_in}" if self.work.submission else self.work.instructions
+
+    @property
+    def command_env(self) -> dict[str, str]:
+        """What a reviewer's commands must get back, since its CLI runs without."""
+        spec = self.work.sandbox.spec
+        usual = {**spec.image.env, **spec.env, **self.work.env}
+        return {name: usual[name] for name in ("HOME", *relay.TRUSTED_ENV) if name in usual}
+
+    def preflight(self, options: Options, *, sealed: bool) -> None:
+        name, effort = self.spec.name, self.spec.effort
+        if effort not in (None, *self.efforts):
+            raise Refusal("bad_effort", f"{effort}: the reasoning effort of {name} is one of {', '.join(self.efforts)}")
+        admit(self.spec.model or "", options, sealed=sealed, speaks=self.speaks)
+        if not shutil.which("npm") and not any(package.archive.exists() for package in self.packages.values()):
+            raise Refusal("no_npm", f"{name} {self.version} {NEEDS_NPM}")
+
+    async def mounts(self, environment: Environment) -> Sequence[Mount]:
+        self._backend, facts = environment.runtime.backend, environment.facts
+        package = self.packages.get(facts.platform) or self.packages.get(facts.platform.partition(" ")[0])
+        if not package:
+            raise self._unfit(environment.task.name, f"it is {facts.platform}, not {' or '.join(self.packages)}")
+        if missing := [command for command in self.needs if command not in facts.commands]:
+            raise self._unfit(environment.task.name, f"it has no {' and no '.join(missing)}")
+        return [await package.mount(PROGRAMS)]
+
+    def _unfit(self, task: str, why: str) -> Fault:
+        return Fault(
+            "image_unfit",
+            f"{self.spec.name} {self.version} cannot run in the image of {task}: {why}. "
+            "Change the image, or choose builtin, which needs only a shell.",
+        )
+
+    async def set_up(self, work: Assignment) -> None:
+        await relay.install(self._backend, work.sandbox)
+
+    async def run(self, work: Assignment) -> int | None:
+        assert work.door
+        self.work, self.recorder = work, Recorder(work.trajectory)
+        self.scratch = f"/.bench/unlisted/{secrets.token_hex(16)}"
+        async with model_access(self._backend, work.sandbox, work.door) as self.access:
+            launch = self.launch()
+            home = Member(HOME, "dir", 0o755 if work.submission else 0o777)
+            scratch = [Member("/.bench/unlisted", "dir", 0o711), Member(self.scratch, "dir", 0o777)]
+            await work.sandbox.upload([home, *scratch, *launch.files])
+            user, env, command = work.user, dict(work.env), f"{PROGRAMS}/{shlex.join(launch.arguments)}"
+            env |= {name: f"{env[name]},127.0.0.1" for name in ("NO_PROXY", "no_proxy") if name in env}
+            if work.submission:
+                user, command = ROOT, f"{relay.RELAY} {work.user.replace(':', ' ')} {command}"
+                env |= {**relay.TRUSTED_ENV, "HOME": HOME}
+            command = f"read -r token; exec {command}"
+            command += f" {launch.token_fd}<<END\n$token\nEND" if launch.token_fd else ""
+            async with work.sandbox.spawn(
+                command, user=user, cwd=work.cwd, env={**env, **launch.env}, stdin=True
+            ) as self._process:
+                try:
+                    await self._process.send(f"{self.access.token}\n".encode())
+                    await self.begin()
+                    return await self._converse()
+                finally:
+                    self.recorder.flush()
+
+    async def _converse(self) -> int:
+        work, complaints, started, error = self.work, Capped(1000), False, None
+        assert work.door
+        async for event in _events(self._process, complaints):
+            started, end = True, None
+            with suppress(LookupError, TypeError, AttributeError, ValueError):  # an agent can write to its CLI's pipe
+                end = await self.take(event)
+            if not end:
+                continue
+            if error := end.error:
+                self.recorder.note("system", error)
+            if error or not work.submission:
+                await self._process.close_stdin()  # it exits by itself, and leaves the agent's services running
+            elif objection := await work.submission.offer(end.verdict, self.recorder.outputs):
+                self.recorder.note("user", text := f"{objection} {self.hand_in}")
+                await self.say(text)
+            else:
+                return 0
+        code = await self._process.wait()
+        why = error or f"it exited with {code}: {complaints.text().strip() or 'no message'}"
+        if not started:
+            raise self._unfit(work.task.name, why)
+        if work.submission:
+            stopped = Fault("no_verdict", f"{self.spec.name} ended without a verdict: {why[:1000]}")
+            raise work.door.blame_exit(failed=True) or stopped
+        if code and not error:
+            self.recorder.note("system", f"The agent stopped: {why}")
+        return code or int(bool(error))
+
+
+async def _events(process: Process, complaints: Capped) -> AsyncIterator[Event]:
+    pending = bytearray()
+    while piece := await process.receive():
+        if piece[0] != STDOUT:
+            complaints.add(piece[1])
+            continue
+        *ends, rest = piece[1].split(b"\n")
+        for end in ends:
+            line, pending = pending + end, bytearray()
+            try:
+                event = json.loads(json.dumps(json.loads(line), ensure_ascii=False).encode(errors="replace"))
+            except (ValueError, RecursionError):
+                complaints.add(bytes(line) + b"\n")
+            else:
+                yield event
+        pending += rest
+        if len(pending) > MAX_EVENT_BYTES:
+            raise LimitHit("output", f"the CLI printed a line of more than {MAX_EVENT_BYTES // 2**20} MiB")
