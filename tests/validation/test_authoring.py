@@ -55,3 +55,11 @@ def test_doctor_lists_providers_and_shows_no_secret(bench):
 def test_doctor_without_an_engine(bench):
     done = bench("doctor", env={"DOCKER_HOST": f"unix://{bench.cwd}/no.sock"}, code=1)
     assert "no Docker engine answers" in done.stdout and "anthropic" in done.stdout
+
+
+def test_a_static_check_needs_no_engine(bench):
+    make_task(bench.cwd / "tasks/plain", solve=None)
+    make_task(bench.cwd / "tasks/gpu", sandbox={"gpus": 1})
+    no_engine = {"DOCKER_HOST": f"unix://{bench.cwd}/no.sock"}
+    said = bench("check", "tasks", "--static", env=no_engine, code=1).stdout
+    assert "-a AGENT" in said and "gpus" in said and "1 of 2 task(s) can run" in said

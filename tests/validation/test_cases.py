@@ -6,6 +6,8 @@ from benchreview.errors import Refusal
 from benchreview.rubric import Rubric
 from benchreview.validation import find_exams
 from benchreview.validation.cases import load_cases
+from benchreview.validation.plants import PLANTS
+from support.model_server import MODELS
 from support.tasks import RUBRIC, make_task, write_files
 
 rubric = Rubric.model_validate(RUBRIC)
@@ -91,3 +93,12 @@ def test_the_command_refuses_before_it_makes_anything(bench, arguments, cause):
     bench.script("#!/bin/sh", "r.sh")
     assert cause in bench("validate", *arguments.split(), code=2).stderr
     assert not (bench.cwd / "jobs").exists()
+
+
+def test_a_dry_run_counts_the_reviews_and_spends_nothing(bench, model_server):
+    server = model_server(None)
+    make_task(bench.cwd / "task", rubric=RUBRIC, files={"cases/cases.toml": CASE})
+    models = [part for model in MODELS.values() for part in ("--reviewer-model", model)]
+    found = bench("validate", "task", *models, "--dry-run", "--json", env=server.env | server.no_downloads).json
+    assert [(role["role"], role["runs"]) for role in found["roles"]] == [("reviewer", 3 * (1 + len(PLANTS)))] * 2
+    assert found["estimate"]["cost_usd"] > 0 and not server.requests and not (bench.cwd / "jobs").exists()

@@ -1,18 +1,29 @@
 """`bench check`."""
 
 import json
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from benchreview.cli import flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.errors import Refusal
+
+if TYPE_CHECKING:
+    from benchreview.authoring.check import Checked
+    from benchreview.authoring.static import Inspected
 
 
-@flags.with_flags(flags.concurrency, task_flags.task_access, model_flags.model_access, sandbox_flags.backend)
+@flags.with_flags(
+    flags.concurrency, task_flags.task_access, host_flags.host_access, model_flags.model_access, sandbox_flags.backend
+)
 def command(
     fields: flags.Fields,
     path: Annotated[Path, Argument(metavar="TASK_OR_FOLDER")],
+    static: Annotated[
+        bool, Option("--static", help="Use no engine: say whether each task can run, and with which flags.")
+    ] = False,
     cases: Annotated[
         Path | None, Option(metavar="DIR", help="The folder that holds cases.toml. [default: TASK/cases]")
     ] = None,
@@ -22,34 +33,68 @@ def command(
     import anyio
 
     from benchreview.authoring.check import check_tasks
-    from benchreview.cli.terminal import err, say, table
+    from benchreview.authoring.static import inspect_tasks
+    from benchreview.cli.terminal import err, say
 
-    try:
-        found = anyio.run(check_tasks, path, flags.make_options(fields), cases)
-    except KeyboardInterrupt:
-        say("Interrupted.", console=err)
-        raise Exit(130) from None
-    sound = sum(checked.ok for checked in found)
-    if as_json:
-        print(json.dumps({"ok": sound == len(found), "tasks": [checked.model_dump() for checked in found]}, indent=2))
+    if static:
+        inspected = inspect_tasks(path)
+        if len(inspected) == 1 and inspected[0].refused:
+            raise Refusal("bad_task", inspected[0].refused)
+        ok, tasks = all(task.runs for task in inspected), [task.model_dump() for task in inspected]
     else:
-        rows = [
-            [
-                checked.task,
-                "refused" if checked.refused else "ok" if checked.ok else "not ok",
-                *(cell or "-" for cell in (checked.oracle, checked.nop, checked.isolation)),
-                str(checked.cases),
-            ]
-            for checked in found
+        try:
+            checked = anyio.run(check_tasks, path, flags.make_options(fields), cases)
+        except KeyboardInterrupt:
+            say("Interrupted.", console=err)
+            raise Exit(130) from None
+        ok, tasks = all(task.ok for task in checked), [task.model_dump() for task in checked]
+    if as_json:
+        print(json.dumps({"ok": ok, "tasks": tasks}, indent=2))
+    elif static:
+        _print_inspected(inspected)
+    else:
+        _print_checked(checked)
+    raise Exit(0 if ok else 1)
+
+
+def _print_inspected(found: "list[Inspected]") -> None:
+    from benchreview.cli.terminal import say, table
+
+    names = Counter(task.task for task in found)
+    rows = [
+        [
+            task.task if names[task.task] == 1 else task.path,
+            "runs" if task.runs else "refused",
+            task.refused or " ".join(task.flags) or "-",
         ]
-        table(("Task", "Check", "oracle (must pass)", "nop (must fail)", "Test isolation", "Cases"), rows)
-        for checked in (checked for checked in found if checked.problems or checked.warnings):
-            say()
-            say(checked.task, "bold")
-            for problem in checked.problems:
-                say(f"Problem: {problem}", "red", indent=2)
-            for warning in checked.warnings:
-                say(f"Warning: {warning}", "yellow", indent=2)
+        for task in found
+    ]
+    table(("Task", "Check", "Flags that it needs, or why it is refused"), rows)
+    say()
+    for note, count in Counter(note for task in found for note in task.notes).most_common():
+        say(f"{count} task(s): {note}" if len(found) > 1 else note)
+    say(f"{sum(task.runs for task in found)} of {len(found)} task(s) can run.", "bold")
+
+
+def _print_checked(found: "list[Checked]") -> None:
+    from benchreview.cli.terminal import say, table
+
+    rows = [
+        [
+            task.task,
+            "refused" if task.refused else "ok" if task.ok else "not ok",
+            *(cell or "-" for cell in (task.oracle, task.nop, task.isolation)),
+            str(task.cases),
+        ]
+        for task in found
+    ]
+    table(("Task", "Check", "oracle (must pass)", "nop (must fail)", "Test isolation", "Cases"), rows)
+    for task in (task for task in found if task.problems or task.warnings):
         say()
-        say(f"{sound} of {len(found)} task(s) passed the check.", "bold")
-    raise Exit(0 if sound == len(found) else 1)
+        say(task.task, "bold")
+        for problem in task.problems:
+            say(f"Problem: {problem}", "red", indent=2)
+        for warning in task.warnings:
+            say(f"Warning: {warning}", "yellow", indent=2)
+    say()
+    say(f"{sum(task.ok for task in found)} of {len(found)} task(s) passed the check.", "bold")

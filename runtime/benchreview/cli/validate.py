@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from benchreview.cli import flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
 from benchreview.errors import Refusal
 
 if TYPE_CHECKING:
@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 
 
 @flags.with_flags(
-    flags.concurrency, flags.review_limits, task_flags.task_access, model_flags.model_access, sandbox_flags.backend
+    flags.concurrency,
+    flags.review_limits,
+    task_flags.task_access,
+    host_flags.host_access,
+    model_flags.model_access,
+    sandbox_flags.backend,
 )
 def command(
     fields: flags.Fields,
@@ -39,11 +44,13 @@ def command(
     ] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
     job: Annotated[str | None, Option(metavar="NAME", help="The output folder's name. [default: the time]")] = None,
+    dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
     """Test a reviewer, or compare several, on work whose verdict is known."""
     import anyio
 
+    from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.terminal import err, say
     from benchreview.cli.validation_report import print_progress, print_validation
     from benchreview.environment import start_runtime
@@ -58,6 +65,9 @@ def command(
         raise Refusal("no_task", "give a task and its --cases, or else --suite for the shipped ones")
     reviewers = _reviewers(reviewer_agent or ["builtin"], reviewer_model or [], reviewer_reasoning_effort or [])
     plan = plan_validation(exams, reviewers, flags.make_options(fields), repeats, plant)
+    if dry_run:
+        print_forecast(plan.forecast(), as_json=as_json)
+        return
     most, done = sum(map(plan.most_reviews, exams)) * len(plan.reviewers), count(1)
 
     async def main() -> Validation:

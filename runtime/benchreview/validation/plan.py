@@ -1,11 +1,13 @@
 """Which tasks, cases and reviewers a validation covers. All that can be refused is refused here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 from benchreview import files
 from benchreview.errors import Refusal
+from benchreview.job.forecast import Forecast, Work, forecast
 from benchreview.job.plan import check_task
 from benchreview.options import AgentSpec, Options
 from benchreview.results.validation import Planting
@@ -48,6 +50,16 @@ class ValidationPlan:
         wrong = sum(case.should_fail for case in exam.cases)
         kinds = sum(plant.reaches_web or exam.task.settings.web is None for plant in self.plants)
         return (len(exam.cases) + kinds * (wrong if self.plant == "all" else min(wrong, 1))) * self.repeats
+
+    def forecast(self) -> Forecast:
+        """Each reviewer sees every piece of work, as the judges of a job do."""
+        panel = self.options.model_copy(update={"reviewer": None, "judges": tuple(self.reviewers.values())})
+        found = forecast(panel, [Work(exam.task, self.most_reviews(exam)) for exam in self.exams])
+        for task in found.tasks:
+            task.trials //= self.repeats
+        for estimate in found.roles:
+            estimate.role = "reviewer"
+        return found
 
 
 def find_exams(path: Path, cases: Path | None = None) -> list[Exam]:
@@ -98,8 +110,13 @@ def plan_validation(
     repeats: int = 3,
     plant: Planting = "sample",
 ) -> ValidationPlan:
+    if not reviewers or repeats < 1 or plant not in get_args(Planting):
+        raise Refusal(
+            "bad_settings", "a validation needs a reviewer, 1 or more repeats, and none, sample or all plants"
+        )
     for exam in exams:
-        check_task(exam.task, options.model_copy(update={"agent": exam.cases[0].agent, "reviewer": reviewers[0]}))
+        roles = {"agent": exam.cases[0].agent, "reviewer": reviewers[0]}
+        check_task(replace(exam.task, rubric=None), options.model_copy(update=roles))  # no weights are needed here
     for spec in reviewers:
         check_reviewer(spec, options)
     return ValidationPlan(options, list(exams), {label(spec): spec for spec in reviewers}, repeats, plant)
