@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,10 +44,15 @@ class Row:
         return value
 
 
-def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
-    """The rows under the first line that names every required column. Other columns and empty rows are passed over."""
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), aliases: Mapping[str, str] | None = None
+) -> list[Row]:
+    """The rows under the first line that names every required column. Other columns and empty rows are passed over.
+
+    `aliases` gives other names that a header may use for a column that it lacks.
+    """
     lines = io.StringIO(files.read_text(path, MAX_BYTES)).readlines()
-    start, separator, header = _find_header(path, lines, required)
+    start, separator, header = _find_header(path, lines, required, aliases or {})
     if repeated := [column for column in (*required, *optional) if header.count(column) > 1]:
         raise Refusal("bad_file", f"{path}, line {start + 1}: more than one column is named {repeated[0]}")
     places = {column: header.index(column) for column in (*required, *optional) if column in header}
@@ -70,12 +75,15 @@ def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     return rows
 
 
-def _find_header(path: Path, lines: list[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(
+    path: Path, lines: list[str], required: Sequence[str], aliases: Mapping[str, str]
+) -> tuple[int, str, list[str]]:
     missing = list(required)
     for number, line in enumerate(lines[:HEADER_WITHIN]):
         for separator in SEPARATORS:
             cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-            header = [_column(cell) for cell in cells]
+            names = [_column(cell) for cell in cells]
+            header = [name if aliases.get(name, name) in names else aliases[name] for name in names]
             missing = min(missing, [column for column in required if column not in header], key=len)
             if not missing:
                 return number, separator, header

@@ -91,9 +91,9 @@ def plan_review(
     return ReviewPlan(job, options, items)
 
 
-def check_panel(options: Options) -> None:
+def check_panel(options: Options, model_flag: str = "-m") -> None:
     if options.reviewer:
-        check_reviewer(options.reviewer, options, "-m")
+        check_reviewer(options.reviewer, options, model_flag)
     for judge in options.judges:
         check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
 

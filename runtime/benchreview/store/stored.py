@@ -84,7 +84,15 @@ def recognise(path: Path) -> StoredJob | None:
         return None
     (peer,) = peers
     folders = [child for child in _folders(path) if any((child / name).is_file() for name in peer.marks)]
-    return StoredJob(path, peer.count(path, [peer(folder).read() for folder in folders]), peer)
+    return StoredJob(path, peer.count(path, _named_alike([peer(folder).read() for folder in folders])), peer)
+
+
+def _named_alike(trials: list[TrialResult]) -> list[TrialResult]:
+    """A trial with no result knows its task only by its folder's name, which its finished siblings can translate."""
+    names = {trial.trial_name.rpartition("__")[0]: trial.task_name for trial in trials if trial.task_digest}
+    return [
+        t if t.task_digest else t.model_copy(update={"task_name": names.get(t.task_name, t.task_name)}) for t in trials
+    ]
 
 
 def is_job(path: Path) -> bool:

@@ -132,7 +132,7 @@ class HarborTrial(PeerTrial):
             counted = [part.agent_result.usage for part in parts if part.agent_result]
             result.usage["agent"] = Usage.sum(counted[:1] if found.agent_result else counted or [Usage(cost_usd=None)])
         rewards = (found.verifier_result.rewards if found.verifier_result else None) or {}
-        if rewards or any(part.agent_execution for part in parts):
+        if rewards or any(part.agent_execution is not None for part in parts):
             result.agent_run = AgentRun(timed_out=any(error.exception_type == "AgentTimeoutError" for error in errors))
         reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
         if reward is not None and isfinite(reward) and found.reward_valid:

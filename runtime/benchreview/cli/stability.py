@@ -1,0 +1,86 @@
+"""`bench stability`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from benchreview.cli import flags, model_flags, sandbox_flags
+
+if TYPE_CHECKING:
+    from benchreview.results.later import StabilityReport
+
+
+@flags.with_flags(flags.judges, flags.concurrency, flags.review_limits, model_flags.model_access, sandbox_flags.backend)
+def command(
+    fields: flags.Fields,
+    path: Annotated[Path, Argument(metavar="JOB", help="A job, or a folder of its reviews.")],
+    out_dir: Annotated[
+        Path | None, Option("-o", "--out-dir", metavar="DIR", help="[default: stability-<job>, beside the job]")
+    ] = None,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+    as_json: flags.Json = False,
+) -> None:
+    """Show how much each model's attempts at a task vary. A judge adds a written verdict."""
+    import anyio
+
+    from benchreview.cli.terminal import err, say
+    from benchreview.environment import start_runtime
+    from benchreview.job.review import check_panel
+    from benchreview.panel import judge_stability, measure_stability
+    from benchreview.store import locate
+
+    options = flags.make_options(fields)
+    check_panel(options)
+    stability = measure_stability(locate(path, jobs_dir), jobs_dir, out_dir)
+    groups = stability.report.groups
+
+    async def main() -> None:
+        async with start_runtime(options) as runtime:
+            say(f"Asking {len(options.judges)} judge(s) about {len(groups)} set(s) of attempts.", console=err)
+            await judge_stability(stability, runtime)
+
+    try:
+        if options.judges and groups:
+            anyio.run(main)
+    except KeyboardInterrupt:
+        say("Interrupted. Verdicts that were given are kept for the next time.", console=err)
+        raise Exit(130) from None
+    failed = any(verdict.error for group in groups for verdict in group.verdicts)
+    stability.save()
+    if as_json:
+        print(stability.report.model_dump_json(indent=2))
+    else:
+        _show(stability.report)
+        say(f"Report: {stability.out.report}")
+    raise Exit(int(failed))
+
+
+def _show(report: "StabilityReport") -> None:
+    from benchreview.cli.report import value_of
+    from benchreview.cli.terminal import number, say, spending, table
+
+    rows = [
+        [
+            *(group.model, group.task, str(len(group.attempts)), str(group.unscored)),
+            *map(number, (group.mean_score, group.score_variance, group.score_stdev, group.code_similarity)),
+        ]
+        for group in report.groups
+    ]
+    if rows:
+        table(("Model", "Task", "Attempts", "Unscored", "Mean score", "Variance", "Std dev", "Code similarity"), rows)
+    else:
+        say("No model has two attempts at one task. Run with --trials 2 or more.")
+    for group in report.groups:
+        for verdict in group.verdicts:
+            say()
+            say(f"{group.model} on {group.task}, by {verdict.judge.label}", "bold")
+            say(f"no verdict: {verdict.error.message}" if verdict.error else verdict.summary or "", indent=2)
+            for name, check in verdict.checks.items():
+                say(f"{name}: {value_of(check)}. {check.explanation}", indent=2)
+            say(", ".join(f"attempt-{n} is {a.trial_name}" for n, a in enumerate(group.attempts, 1)), "dim", indent=2)
+    say()
+    if rows and report.single_attempts:
+        say(f"Left out for having one attempt: {report.single_attempts} pair(s) of model and task.")
+    if report.usage.total_tokens:
+        say(f"Judges' cost: {spending(report.usage)}")
