@@ -17,6 +17,8 @@ COMMANDS = (
     "results",
     "resume",
     "capture",
+    "import_",
+    "stability",
     "agree",
     "scores",
     "view",
