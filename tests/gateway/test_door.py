@@ -131,6 +131,13 @@ async def test_a_providers_refusal_is_not_retried_and_shows_no_key(door_to, ledg
         assert KEY not in answer.text + door.fault.message + ledger.read_text()
 
 
+async def test_a_request_that_the_provider_finds_bad_excuses_only_a_caller_that_fails(door_to):
+    door, _ = door_to(turns(Fail(400)))
+    await ask(door)
+    assert (door.blame_exit(failed=False), door.blame(3600)) == (None, None)
+    assert door.blame_exit(failed=True).code == "provider_refused"
+
+
 async def test_retry_after_is_obeyed(door_to):
     times, script = [], in_order(Fail(429, {"retry-after": "0.3"}), HI)
     door, _ = door_to(lambda request: times.append(time.monotonic()) or script(request))

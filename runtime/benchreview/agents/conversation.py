@@ -146,7 +146,7 @@ class Conversation:
             except AgentRunError as error:
                 # Providers have no common code for a full context, so after any refusal, try with less.
                 fault = self._door.fault
-                if not (isinstance(fault, ProviderFault) and fault.status in (400, 413) and self._make_room()):
+                if not (isinstance(fault, ProviderFault) and fault.about_request and self._make_room()):
                     raise fault or Fault("provider_error", f"{self._door.route.id}: {str(error)[:500]}") from None
 
     def _make_room(self) -> bool:

@@ -8,8 +8,6 @@ from benchreview.gateway.prices import Prices
 from benchreview.options import Options
 from benchreview.results import Call, read_calls
 
-CAP_REACHED = "cap_reached"
-
 
 class Budget:
     def __init__(self, options: Options) -> None:
@@ -43,7 +41,7 @@ class Budget:
             flag, cap, spent = "--max-cost-usd", f"{options.max_cost_usd:g}", f"${self.cost_usd:.4f}"
         else:
             return
-        raise Fault(CAP_REACHED, f"the cap {flag} {cap} is reached ({spent} spent). Resume with a higher {flag}.")
+        raise Fault("cap_reached", f"the cap {flag} {cap} is reached ({spent} spent). Resume with a higher {flag}.")
 
     def _add(self, call: Call) -> None:
         self.tokens += call.usage.total_tokens

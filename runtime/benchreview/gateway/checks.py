@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from benchreview.errors import Fault
 from benchreview.gateway.models import Api
 
 Json = dict[str, Any]
@@ -71,8 +72,12 @@ _PLAIN_TIERS = {"auto", "default", "standard_only"}
 """The others have prices that the ledger does not know."""
 
 
-class Forbidden(Exception):
-    """Why a request may not pass."""
+class Forbidden(Fault):
+    """A request that may not pass."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("request_refused", f"refused by the gateway: {reason}")
+        self.reason = reason
 
 
 def check(api: Api, body: Json, model: str) -> None:

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Protocol
 from benchreview.errors import BenchError, Fault
 from benchreview.files import valid_text
 from benchreview.gateway import translate
-from benchreview.gateway.blame import REQUEST_REFUSED, Wait, Waits
-from benchreview.gateway.budget import CAP_REACHED, Budget
+from benchreview.gateway.blame import Wait, Waits
+from benchreview.gateway.budget import Budget
 from benchreview.gateway.checks import Forbidden, Json, check
 from benchreview.gateway.dialects import Signatures
 from benchreview.gateway.models import Api, Route, route
 from benchreview.gateway.prices import Prices
-from benchreview.gateway.provider import COUNT_TOKENS, Exchange, new_client
+from benchreview.gateway.provider import COUNT_TOKENS, Exchange, ProviderFault, new_client
 from benchreview.gateway.replies import Event, rough_tokens
 from benchreview.options import Options
 from benchreview.results import Call, Usage
@@ -127,7 +127,7 @@ class Door:
         try:
             try:
                 reply = await self._answer(exchange, path, headers, self._checked(method, path, body))
-            except (Forbidden, BenchError) as error:
+            except BenchError as error:
                 reply = error_reply(self._fail(wait, path, error).message)
             yield reply
         finally:
@@ -169,15 +169,13 @@ class Door:
         except Fault as fault:
             yield _error_event(APIS[path], self._fail(exchange.wait, path, fault).message).raw
 
-    def _fail(self, wait: Wait, path: str, error: Forbidden | BenchError) -> Fault:
-        if isinstance(error, Forbidden):
-            fault = Fault(REQUEST_REFUSED, f"refused by the gateway: {error}")
-        else:
-            fault = error if isinstance(error, Fault) else Fault(error.code, error.message)
-        if fault.code in (REQUEST_REFUSED, CAP_REACHED) and self._refusals < MAX_REFUSALS_RECORDED:
+    def _fail(self, wait: Wait, path: str, error: BenchError) -> Fault:
+        fault = error if isinstance(error, Fault) else Fault(error.code, error.message)
+        if not isinstance(fault, ProviderFault) and self._refusals < MAX_REFUSALS_RECORDED:
             self._refusals += 1
-            self._record(path, 400, Usage(), refused=str(error))
-        self._waits.failed(wait, fault)
+            self._record(path, 400, Usage(), refused=fault.reason if isinstance(fault, Forbidden) else fault.message)
+        earned = isinstance(fault, Forbidden) or (isinstance(fault, ProviderFault) and fault.about_request)
+        self._waits.failed(wait, fault, earned=earned)
         return fault
 
     def _record(

@@ -53,11 +53,11 @@ def estimate(spec: AgentSpec, text: str, options: Options, assumed: Assumed) -> 
     if not spec.model:
         return Usage()
     context = counter()[0](text) + assumed.opening_tokens + (0 if spec.kind == "builtin" else CLI_TOKENS)
-    turns, cached = [], 0
+    prices, turns, cached = Prices(options.prices), [], 0
     for _ in range(assumed.turns):
         new = {"cache_write_tokens" if "claude" in spec.model else "input_tokens": context - cached}
         turn = Usage.model_validate(new | {"cache_read_tokens": cached, "output_tokens": assumed.output_tokens})
-        turn.estimated, turn.cost_usd = True, Prices(options.prices).cost(spec.model, turn)
+        turn.estimated, turn.cost_usd = True, prices.cost(spec.model, turn)
         turns.append(turn)
         cached, context = context, context + assumed.output_tokens + assumed.result_tokens
     return Usage.sum(turns)

@@ -43,7 +43,7 @@ class ProviderFault(Fault):
     def __init__(self, message: str, status: int = 0, retry_after: float | None = None) -> None:
         self.passing = status in (0, 200, 408, 409, 429) or status >= 500
         super().__init__("provider_error" if self.passing else "provider_refused", message)
-        self.status = status
+        self.about_request = status in (400, 413, 422)
         self.retry_after = retry_after
 
 

@@ -3,16 +3,15 @@
 import json
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
 from benchreview.errors import Fault, Refusal
-from benchreview.gateway.blame import REQUEST_REFUSED
-from benchreview.gateway.checks import Json
+from benchreview.gateway.checks import Forbidden, Json
 from benchreview.gateway.dialects import Signatures, plain
 from benchreview.gateway.models import Api, Route, variable
-from benchreview.gateway.provider import MAX_REPLY_TOKENS
+from benchreview.gateway.provider import MAX_REPLY_TOKENS, ProviderFault
 from benchreview.gateway.replay import as_stream
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -35,12 +34,12 @@ def require(route: Route, speaks: Api) -> None:
 
 
 @contextmanager
-def _failing_as(code: str, message: str) -> Iterator[None]:
+def _failing_as(kind: Callable[[str], Fault], message: str) -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore"):  # about settings that the other API lacks
             yield
     except Exception as error:
-        raise Fault(code, f"{message} could not be translated: {str(error)[:300]}") from None
+        raise kind(f"{message} could not be translated: {str(error)[:300]}") from None
 
 
 class Translation:
@@ -60,7 +59,7 @@ class Translation:
         self._pipeline = ConversionPipeline(
             _FORMATS[speaks], _FORMATS[route.api], shim, supports_custom_tools=False, metadata_mode="strip"
         )
-        with _failing_as(REQUEST_REFUSED, "the request"):
+        with _failing_as(Forbidden, "the request"):
             self._namespaces = _namespaces(body) if speaks == "responses" else {}
             if route.api == "anthropic" and not any(body.get(name) for name in _LIMITS):
                 body = body | {"max_output_tokens" if speaks == "responses" else "max_tokens": MAX_REPLY_TOKENS}
@@ -68,7 +67,7 @@ class Translation:
             signatures.restore(self.request.get("messages", []))
 
     def reply(self, content: bytes, *, streamed: bool) -> bytes:
-        with _failing_as("provider_error", f"the reply of {self._route.id}"):
+        with _failing_as(ProviderFault, f"the reply of {self._route.id}"):
             given = json.loads(content)
             for choice in given.get("choices", []):
                 self._signatures.keep(choice["message"])

@@ -87,7 +87,8 @@ async def access(
             env = expand(declared, options, task, given)
             for provider in providers:
                 task_models.point_at(env, provider, given)
-            if hosts := allowed_hosts(task, options, phase):
+            # At `shared`, a test that was given the network may find itself in the agent's sealed container.
+            if hosts := allowed_hosts(task, options, phase) if sealed or sandbox.spec.open_network else ["*"]:
                 proxy = Proxy(Allowlist(hosts), role, ledger.with_name(CONNECTIONS))
                 port = await tunnels.enter_async_context(tunnel(backend, sandbox, proxy))
                 env |= _proxy_variables(port, proxy.allowlist, for_models=bool(boards))

@@ -9,8 +9,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchreview.errors import BenchError, Fault, Refusal
+from benchreview.errors import BenchError, Refusal
 from benchreview.gateway import Door, Gateway, Reply, admit
+from benchreview.gateway.checks import Forbidden
 from benchreview.gateway.door import error_reply
 from benchreview.gateway.models import ADDRESSES, provider_named_by, route, variable
 from benchreview.options import Options
@@ -100,10 +101,10 @@ class Switchboard:
             payload = json.loads(body)
             model = model_id(self.provider, payload["model"], self.gateway.options)
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise Fault("request_refused", "refused by the gateway: the request is not JSON with a model") from None
+            raise Forbidden("the request is not JSON with a model") from None
         if (key := hashlib.sha256(body).digest()) not in self._doors:
             if len(self._doors) >= MAX_REQUESTS:
-                raise Fault("request_refused", f"refused by the gateway: more than {MAX_REQUESTS:,} requests")
+                raise Forbidden(f"more than {MAX_REQUESTS:,} requests")
             self._doors[key] = self.gateway.door(self.role, model, self.ledger, sealed=self.sealed)
         door = self._doors[key]
         return door, json.dumps(payload | {"model": door.route.name}).encode()
