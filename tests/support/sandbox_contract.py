@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+import shlex
 from dataclasses import replace
 
 import anyio
 import pytest
 
-from benchreview.errors import Fault
+from benchreview.errors import Fault, LimitHit
 from benchreview.sandbox import ROOT, Member, Mount, Spec
 from benchreview.sandbox.base import MAX_PROCESSES, STDOUT
 
@@ -83,13 +84,61 @@ class SandboxContract:
         assert (await sandbox.exec("yes")).flooded
 
     async def test_memory_is_limited(self, sandbox):
-        assert (
-            await sandbox.exec("head -c 400M /dev/zero | tail -n 1 | wc -c; exit ${PIPESTATUS[1]}")
-        ).exit_code == 137
+        """The kernel ends the process, or on a cluster with cgroup v2 the whole container."""
+        try:
+            output = await sandbox.exec("head -c 400M /dev/zero | tail -n 1 | wc -c; exit ${PIPESTATUS[1]}")
+        except LimitHit as limit:
+            ending = limit.code
+        else:
+            ending = output.exit_code
+        assert ending in (137, "memory")
 
-    async def test_processes_are_limited(self, sandbox):
-        limit = await sandbox.exec("cat /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max 2>/dev/null; ulimit -u")
-        assert str(MAX_PROCESSES) in limit.stdout.split()
+    async def test_processes_are_limited(self, backend, image):
+        """Below the limit all run. Past it, either a fork fails or the sandbox is ended."""
+        start = "exec sh -c 'for n in $(seq {}); do sleep 500 & done >/dev/null 2>&1; {}'"
+        async with backend.open(Spec(image, "contract")) as sandbox:
+            assert (await sandbox.exec(start.format(MAX_PROCESSES - 50, "sleep 1.5"))).exit_code == 0
+            try:
+                ending = (await sandbox.exec(start.format(60, "sleep 500"), timeout=120)).exit_code
+            except LimitHit as limit:
+                ending = limit.code
+        assert ending in (2, "processes")
+
+    async def test_a_command_ends_although_a_process_left_behind_holds_its_output(self, sandbox):
+        output = await sandbox.exec("sleep 500 & printf 'done\\0'; exit 4", timeout=120)
+        assert (output.exit_code, output.stdout) == (4, "done\0")
+        assert (await sandbox.exec(COUNT_SLEEPERS)).stdout == "1\n"
+
+    async def test_text_reaches_a_command_unchanged(self, sandbox):
+        text = "".join(map(chr, range(1, 0x900))) + "$(id) $$ \U0001f600\n"
+        output = await sandbox.exec(f'printf %s "$TEXT" {shlex.quote(text)}', env={"TEXT": text})
+        assert output.stdout == text * 2
+
+    async def test_a_user_gets_its_home_and_groups(self, backend, image):
+        setup = "echo ada:x:1500:1500::/home/ada:/bin/false >>/etc/passwd; echo lab:x:1600:ada >>/etc/group"
+        async with backend.open(Spec(image, "contract", setup=setup)) as sandbox:
+            seen = {
+                user: (await sandbox.exec("echo $(id -u) $(id -G) $HOME", user=user)).stdout
+                for user in ("ada", "1500", "daemon:lab", "4321", ROOT)
+            }
+            assert (await sandbox.exec("true", user="nobody-at-all")).exit_code == 126
+        assert seen == {
+            "ada": "1500 1500 1600 /home/ada\n",
+            "1500": "1500 1500 1600 /home/ada\n",
+            "daemon:lab": "1 1600 /usr/sbin\n",
+            "4321": "4321 0 /\n",
+            ROOT: "0 0 /root\n",
+        }
+
+    async def test_files_move_without_the_images_tools(self, sandbox):
+        await sandbox.exec("mkdir /work; echo kept >/work/a; rm -rf /usr /bin /lib* /sbin", user=ROOT)
+        await sandbox.upload([Member.of("/work/b", "added")])
+        found = await sandbox.download("/work", collect)
+        assert {path: content for path, (_, content) in found.items()} == {
+            "/work": b"",
+            "/work/a": b"kept\n",
+            "/work/b": b"added",
+        }
 
     async def test_survives_kill_all(self, sandbox):
         await sandbox.exec("kill -9 -1; kill -INT 1; kill -TERM 1; kill -9 1", user=ROOT)

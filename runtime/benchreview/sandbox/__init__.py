@@ -1,7 +1,9 @@
-"""Sealed places to run commands. tests/sandbox/contract.py holds every backend to the same behaviour."""
+"""Sealed places to run commands. tests/support/sandbox_contract.py holds every backend to the same behaviour."""
 
 from contextlib import AbstractAsyncContextManager
+from importlib.util import find_spec
 
+from benchreview.errors import Refusal
 from benchreview.options import Options
 from benchreview.sandbox.base import ROOT, Backend, Image, Mount, Process, Sandbox, Spec
 from benchreview.sandbox.output import Output
@@ -24,6 +26,14 @@ __all__ = [
 
 def connect(options: Options) -> AbstractAsyncContextManager[Backend]:
     """The chosen backend. When the block ends, none of its sandboxes is left."""
+    if options.sandbox == "kubernetes":
+        if not (find_spec("kubernetes") and find_spec("kubernetes.aio")):
+            raise Refusal(
+                "no_extra", "--sandbox kubernetes needs the extra `kubernetes`. In a clone: pip install '.[kubernetes]'"
+            )
+        from benchreview.sandbox.kubernetes.backend import connect_kubernetes
+
+        return connect_kubernetes(options)
     from benchreview.sandbox.docker.backend import connect_docker
 
     return connect_docker()

@@ -1,0 +1,132 @@
+"""Connecting to a cluster, and opening sealed pods in it."""
+
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager, closing, suppress
+from pathlib import Path
+
+import anyio
+
+from benchreview import files
+from benchreview.errors import BenchError, Fault, LimitHit, Refusal, explain
+from benchreview.options import Options
+from benchreview.sandbox import tar
+from benchreview.sandbox.base import HOSTNAME, ROOT, Backend, Image, Sandbox, Spec
+from benchreview.sandbox.kubernetes import channel
+from benchreview.sandbox.kubernetes.api import Api, ApiError
+from benchreview.sandbox.kubernetes.images import Images
+from benchreview.sandbox.kubernetes.lease import Lease
+from benchreview.sandbox.kubernetes.manifest import BUSYBOX, MAIN, PREPARE, Wanted, filling_path
+from benchreview.sandbox.kubernetes.pod import Pod, PullFailed
+from benchreview.sandbox.kubernetes.pods import Pods
+from benchreview.sandbox.kubernetes.sandbox import PodSandbox
+from benchreview.sandbox.kubernetes.settings import Settings
+
+
+@asynccontextmanager
+async def connect_kubernetes(options: Options) -> AsyncIterator[Backend]:
+    settings = files.parse(Settings, options.sandbox_settings, "the Kubernetes settings")
+    failure = None
+    async with aclosing(await Api.connect(settings)) as api, anyio.create_task_group() as chores:
+        lease = Lease(api, settings)
+        pods = Pods(api, settings, lease, chores)
+        backend = KubernetesBackend(pods)
+        try:
+            await _check_cluster(backend, lease)
+            yield backend
+        except Exception as error:  # keep it out of an exception group
+            failure = error
+        finally:
+            chores.cancel_scope.cancel()
+            with anyio.move_on_after(15, shield=True), suppress(ApiError):
+                if lease.owner:
+                    await lease.release()
+                    await pods.delete_all()
+    if failure:
+        raise failure
+
+
+async def _check_cluster(backend: "KubernetesBackend", lease: Lease) -> None:
+    """Refuse, before a job exists, unless a pod of our own can be made, sealed and entered."""
+    pods = backend.pods
+    try:
+        await pods.api.call_once("GET", "pods", limit=1)  # without back-off, so that a wrong address is told at once
+        await lease.take()
+        pods.chores.start_soon(lease.keep)
+        pods.chores.start_soon(pods.follow)
+        await backend.pull(pods.settings.helper_image)
+    except BenchError as error:
+        advice = ""
+        if isinstance(error, PullFailed):
+            advice = " Set helper_image, with --kube-settings, to a static BusyBox that the cluster can get."
+        elif isinstance(error, ApiError) and "PodSecurity" in error.message:
+            advice = " A pod's network cannot be taken away without NET_ADMIN: use a namespace that allows it."
+        where = f"{pods.api.host}, namespace {pods.api.namespace}"
+        raise Refusal(error.code, f"{where}: {error.message.rstrip('.')}.{advice}") from None
+
+
+class KubernetesBackend(Backend):
+    def __init__(self, pods: Pods) -> None:
+        self.pods = pods
+        self._images = Images(pods)
+
+    async def build(self, context: Path, timeout: float = 600) -> Image:
+        return await self._images.built(context, timeout)
+
+    async def pull(self, name: str, timeout: float = 600) -> Image:
+        """The node does the pulling, so `wait_sec` is the limit."""
+        return await self._images.named(name)
+
+    @asynccontextmanager
+    async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
+        mounts = {mount.path: await self._images.holding(mount) for mount in spec.mounts}
+        image = self._images.reference(spec.image)
+        wanted = Wanted(image, spec.role, spec.cpus, spec.memory_mb, spec.open_network, mounts)
+        async with self.pods.create(wanted) as pod:
+            sandbox = PodSandbox(spec, self.pods, pod)
+            try:
+                await self._fill_mounts(sandbox)
+                await self.pods.running(pod, MAIN)
+                await _set_up(sandbox)
+            except PullFailed as error:  # a probe pod has had this image, so it is this node or this moment
+                raise pod.lost(f"did not start: {error.message}") from None
+            except LimitHit as limit:  # no agent has been in it yet
+                await self._require_node(pod)
+                raise Fault("sandbox_start", limit.message) from None
+            try:
+                yield sandbox
+            except Exception as error:
+                if isinstance(explain(error), LimitHit):
+                    await self._require_node(pod)
+                raise
+
+    async def _fill_mounts(self, sandbox: PodSandbox) -> None:
+        pod = sandbox.pod
+        if None not in pod.wanted.mounts.values():
+            return
+        await self.pods.running(pod, PREPARE)
+        once_sealed = f"until [ -e /dev/prepared ]; do {BUSYBOX[PREPARE]} sleep 0.05; done"
+        for number, mount in enumerate(sandbox.spec.mounts):
+            if not pod.wanted.mounts[mount.path]:
+                await sandbox.unpack(tar.pack(mount.members()), filling_path(number), PREPARE, once_sealed)
+        with closing(await channel.start(self.pods, pod, ": >/dev/filled", PREPARE)) as release:
+            await release.receive()  # its status says nothing, since this ends its container
+
+    async def _require_node(self, pod: Pod) -> None:
+        """Commands also hang when a node is lost, a minute before the cluster notices. The agent is not to blame."""
+        if isinstance(pod.failure, LimitHit):
+            return
+        try:
+            with pod.alive(), anyio.fail_after(30):
+                await self.pods.api.call("GET", f"pods/{pod.name}/log", container=MAIN, limitBytes=1)
+        except (ApiError, TimeoutError):
+            raise pod.lost("is on a node that does not answer") from None
+
+
+async def _set_up(sandbox: PodSandbox) -> None:
+    spec = sandbox.spec
+    # The kubelet's /etc/hosts points the host's name at the address that a sealed pod no longer has.
+    hosts = "" if spec.open_network else f"printf '127.0.0.1 localhost {HOSTNAME}\\n::1 localhost\\n' >/etc/hosts\n"
+    output = await sandbox.exec(f"{hosts}/bin/sh -ec {shlex.quote(spec.setup)}", user=ROOT, keep=1000)
+    if output.exit_code != 0:
+        raise Fault("sandbox_start", f"the {spec.role}'s container did not start: {output.render()}")

@@ -1,0 +1,126 @@
+"""Getting images to the cluster. A probe pod says whether it has one, and what the image is like."""
+
+import logging
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchreview import files
+from benchreview.concurrency import Once, blocking
+from benchreview.errors import Fault
+from benchreview.sandbox import tar
+from benchreview.sandbox.base import ROOT, STDOUT, Image, Mount
+from benchreview.sandbox.docker import images as docker_images
+from benchreview.sandbox.docker.engine import Engine
+from benchreview.sandbox.kubernetes import channel
+from benchreview.sandbox.kubernetes.manifest import MAIN, Wanted, script
+from benchreview.sandbox.kubernetes.pod import PullFailed
+from benchreview.sandbox.kubernetes.pods import Pods
+
+log = logging.getLogger(__name__)
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+class Images:
+    def __init__(self, pods: Pods) -> None:
+        self._pods = pods
+        self._registry = pods.settings.registry
+        self._references: dict[str, str] = {}
+        self._architecture = ""
+        self._images: Once[Image] = Once()
+        self._engine: Once[Engine] = Once()
+
+    def reference(self, image: Image) -> str:
+        """What a pod calls it."""
+        return self._references.get(image.id, image.id)
+
+    async def named(self, name: str) -> Image:
+        return await self._images.get(name, lambda: self._probe(name))
+
+    async def built(self, context: Path, timeout: float) -> Image:
+        async def obtain() -> Image:
+            local = await self._build(context, timeout)
+            name = f"{self._registry}:{local.name.rpartition(':')[2]}" if self._registry else local.name
+            there = await self._if_there(name) or await self._push(local, name, context / "Dockerfile")
+            return replace(local, id=there.id, env={**there.env, **local.env})
+
+        return await self._images.get(context, obtain)
+
+    async def holding(self, mount: Mount) -> str | None:
+        """An image whose /content is that of a mount that never changes, so that it crosses our network only once."""
+        if not (mount.key and self._registry):
+            return None
+        name = f"{self._registry}:mount-{files.digest(mount.key, self._architecture)[:32]}"
+
+        def write_context(folder: Path) -> None:
+            (folder / "Dockerfile").write_text("FROM scratch\nADD content.tar /content/\n")
+            with (folder / "content.tar").open("wb") as file:
+                file.writelines(tar.pack(mount.members()))
+
+        async def obtain() -> Image:
+            if there := await self._if_there(name):
+                return there
+            with TemporaryDirectory(dir=files.cache_dir("scratch")) as scratch:
+                await blocking(write_context, Path(scratch))
+                return await self._push(await self._build(Path(scratch), 600), name, mount.path)
+
+        return self.reference(await self._images.get(name, obtain))
+
+    async def _docker(self) -> Engine:
+        return await self._engine.get(None, lambda: blocking(Engine))
+
+    async def _build(self, context: Path, timeout: float) -> Image:
+        """For the nodes' architecture, which need not be the controller's."""
+        engine = await self._docker()
+        foreign = (await engine.call(engine.api.version))["Arch"] != self._architecture
+        return await docker_images.build(engine, context, timeout, f"linux/{self._architecture}" if foreign else "")
+
+    async def _if_there(self, name: str) -> Image | None:
+        with suppress(PullFailed):
+            return await self._probe(name)
+        return None
+
+    async def _push(self, local: Image, name: str, source: object) -> Image:
+        if not self._registry:
+            raise Fault(
+                "no_registry",
+                f"{source}: the cluster does not have its image. Name a registry with --kube-registry, or load the "
+                f"image {local.name} from this machine's Docker engine onto the nodes.",
+            )
+        engine, (repository, _, tag) = await self._docker(), name.rpartition(":")
+
+        def push() -> None:
+            engine.api.tag(local.id, repository, tag)
+            for progress in engine.api.push(repository, tag, stream=True, decode=True):
+                if "error" in progress:
+                    raise Fault("push_failed", f"the push of {name} failed (`docker login`?): {progress['error']}")
+
+        log.info("Pushing %s", name)
+        await engine.call(push)
+        return await self._probe(name)
+
+    async def _probe(self, name: str) -> Image:
+        said = b""
+        async with self._pods.create(Wanted(name, "probe", as_root=False)) as pod:
+            await self._pods.running(pod, MAIN)
+            with closing(await channel.start(self._pods, pod, script("describe.sh"))) as process:
+                while piece := await process.receive():
+                    said += piece[1] if piece[0] == STDOUT else b""
+                if await process.wait() != 0:
+                    raise Fault("image_unusable", f"the helper image's BusyBox could not look at the image {name}")
+        machine, user, workdir, home, *variables = said.decode(errors="replace").split("\0")[:-1]
+        self._architecture = self._architecture or _ARCHITECTURES.get(machine, machine)
+        not_its_own = {"HOSTNAME", *(variable["name"] for variable in pod.admitted["spec"]["containers"][0]["env"])}
+        pairs = (variable.partition("=")[::2] for variable in variables if variable != f"HOME={home}")
+        env = {key: value for key, value in pairs if key not in not_its_own}
+        found = pod.container(MAIN)["imageID"].rpartition("://")[2]
+        # A digest keeps all trials on one image while its tag moves. An image loaded onto nodes has none to pull by.
+        pulled = "@" in found and found.partition("@")[0].rpartition("/")[2] == _last_part(name)
+        self._references[found] = found if pulled else name
+        return Image(id=found, user="" if user == ROOT else user, workdir=workdir, env=env, name=name)
+
+
+def _last_part(name: str) -> str:
+    return name.partition("@")[0].rpartition("/")[2].partition(":")[0]

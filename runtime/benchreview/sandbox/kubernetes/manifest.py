@@ -1,0 +1,152 @@
+"""The pod that we ask for, and the check that the cluster has added nothing to it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from benchreview.errors import Refusal
+from benchreview.files import DATA
+from benchreview.sandbox.base import CAPABILITIES, HOSTNAME, MAX_PROCESSES
+from benchreview.sandbox.kubernetes.api import Json
+from benchreview.sandbox.kubernetes.settings import Settings
+
+PREPARE, MAIN = "prepare", "sandbox"
+"""The containers. The first has ended before the second starts."""
+
+TOOLS = "/.sandbox"
+"""A read-only mount. It lies at the top, since root could rename a folder above it."""
+
+BUSYBOX = {PREPARE: "/bin/busybox", MAIN: f"{TOOLS}/busybox"}
+TOO_MANY_PROCESSES = 75
+LOCAL_PREFIX = "benchreview/"
+"""Of images that are in no registry. They are never pulled, since a stranger might publish under that name."""
+
+_SERVICE_VARIABLES = [
+    f"KUBERNETES_{name}"
+    for name in (
+        *("SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTPS", "PORT"),
+        *("PORT_443_TCP", "PORT_443_TCP_ADDR", "PORT_443_TCP_PORT", "PORT_443_TCP_PROTO"),
+    )
+]
+"""The kubelet sets these even with `enableServiceLinks` off, unless the pod gives them values of its own."""
+
+_ANNOTATIONS = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+    "linkerd.io/inject": "disabled",
+}
+_LABELS = {"app.kubernetes.io/managed-by": "benchreview", "sidecar.istio.io/inject": "false"}
+
+
+@cache
+def script(name: str) -> str:
+    return (DATA / "sandboxes/kubernetes" / name).read_text()
+
+
+def filling_path(number: int) -> str:
+    """Where the containers that fill a mount have it, writable."""
+    return f"/.mount-{number}"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    image: str
+    role: str
+    cpus: float = 0.5
+    memory_mb: int = 64
+    open_network: bool = False
+    mounts: Mapping[str, str | None] = field(default_factory=dict)
+    """For each path, the image whose /content it shows, or None if the controller fills it."""
+    as_root: bool = True
+    """Otherwise the image's own user and folder apply, which is how we learn them."""
+
+
+def pod_manifest(wanted: Wanted, settings: Settings) -> Json:
+    resources = {
+        "limits": {
+            "cpu": f"{math.ceil(wanted.cpus * 1000)}m",
+            "memory": f"{wanted.memory_mb}Mi",
+            "ephemeral-storage": f"{math.ceil(settings.disk_gb * 1024)}Mi",
+        },
+        "requests": {
+            "cpu": f"{math.ceil(wanted.cpus * settings.cpu_share * 1000)}m",
+            "memory": f"{wanted.memory_mb}Mi",
+            "ephemeral-storage": f"{math.ceil(min(settings.disk_gb, 1) * 1024)}Mi",
+        },
+    }
+
+    def container(name: str, image: str, command: list[str], mounts: Mapping[str, str], *capabilities: str) -> Json:
+        return {
+            "name": name,
+            "image": image,
+            "imagePullPolicy": "Never" if image.startswith(LOCAL_PREFIX) else "IfNotPresent",
+            "command": [word.replace("$", "$$") for word in command],  # or the kubelet expands $(NAME) and $$
+            "env": [{"name": variable, "value": ""} for variable in _SERVICE_VARIABLES],
+            "resources": resources,
+            "volumeMounts": [
+                {"name": volume, "mountPath": path, **({"readOnly": True} if name == MAIN else {})}
+                for path, volume in {TOOLS: "tools", **mounts}.items()
+            ],
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "capabilities": {"drop": ["ALL"], "add": [*CAPABILITIES, *capabilities]},
+                "seccompProfile": {"type": "RuntimeDefault"},
+                **({"runAsUser": 0, "runAsGroup": 0} if wanted.as_root or name != MAIN else {}),
+            },
+            **({"workingDir": "/"} if wanted.as_root else {}),
+        }
+
+    sealed, volumes = not wanted.open_network, {path: f"mount-{number}" for number, path in enumerate(wanted.mounts)}
+    writable = {filling_path(number): volume for number, volume in enumerate(volumes.values())}
+    steps = ["sealed" if sealed else "open", "fill" if None in wanted.mounts.values() else "go"]
+    command = [BUSYBOX[PREPARE], "sh", "-c", script("prepare.sh"), "sh", *steps]
+    prepare = container(PREPARE, settings.helper_image, command, writable, *(["NET_ADMIN"] if sealed else []))
+    prepare["env"] += [
+        {"name": name, "valueFrom": {"fieldRef": {"fieldPath": f"status.{source}"}}}
+        for name, source in (("POD_IP", "podIP"), ("NODE_IP", "hostIP"))
+    ]
+    busybox = BUSYBOX[MAIN]
+    copiers = [
+        container(f"copy-{number}", image, [busybox, "cp", "-a", "/content/.", filling_path(number)], writable)
+        for number, image in enumerate(wanted.mounts.values())
+        if image
+    ]
+    limit = [str(MAX_PROCESSES), str(TOO_MANY_PROCESSES)]
+    init = [busybox, "env", "-i", busybox, "sh", "-c", script("init.sh"), "sh", *limit]
+    idle = [busybox, "sleep", "86400"]
+    spec = {
+        **settings.model_dump()["pod"],
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": 1,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "hostname": HOSTNAME,
+        **({"dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}} if sealed else {}),
+        "volumes": [{"name": name, "emptyDir": {}} for name in ("tools", *volumes.values())],
+        "initContainers": [prepare, *copiers],
+        "containers": [container(MAIN, wanted.image, init if wanted.as_root else idle, volumes)],
+    }
+    metadata = {"labels": {**_LABELS, "benchreview/role": wanted.role}, "annotations": _ANNOTATIONS}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def check_admitted(asked: Json, admitted: Json) -> None:
+    """Admission webhooks add sidecars, cloud credentials and host folders to pods. Refuse a pod that has any."""
+    ours, theirs = _openings(asked["spec"]), _openings(admitted["spec"])
+    if changed := [name for name in theirs if theirs[name] != ours.get(name)]:
+        raise Refusal(
+            "not_sealed",
+            f"the cluster changes our pods as it admits them ({', '.join(changed)}), so they would not be sealed. "
+            "Use a namespace that its admission webhooks leave alone.",
+        )
+
+
+def _openings(spec: Json) -> Json:
+    shared = ("hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace", "automountServiceAccountToken")
+    found = {name: spec.get(name) or None for name in (*shared, "volumes")}
+    for container in (*spec["initContainers"], *spec["containers"]):
+        parts = [container.get(name) for name in ("command", "securityContext", "volumeMounts", "envFrom")]
+        found[f"container {container['name']}"] = parts
+    return found

@@ -1,0 +1,117 @@
+"""Commands and files in one running pod. Files are moved by our own read-only BusyBox, never by the image's tools."""
+
+import io
+import posixpath
+import shlex
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from contextlib import closing
+from typing import IO, Any, TypeVar
+
+import anyio
+
+from benchreview.concurrency import blocking
+from benchreview.errors import Disrupted, Fault, explain
+from benchreview.sandbox.base import HOSTNAME, STDOUT, Process, Sandbox, Spec
+from benchreview.sandbox.kubernetes import channel
+from benchreview.sandbox.kubernetes.channel import Channel, Ending
+from benchreview.sandbox.kubernetes.manifest import BUSYBOX, MAIN, script
+from benchreview.sandbox.kubernetes.pod import Pod
+from benchreview.sandbox.kubernetes.pods import Pods
+from benchreview.sandbox.output import Capped
+
+T = TypeVar("T")
+
+STALL_SEC = 300
+_NO_SUCH_PATH = 44
+
+
+class PodSandbox(Sandbox):
+    def __init__(self, spec: Spec, pods: Pods, pod: Pod) -> None:
+        super().__init__(spec)
+        self.pod = pod
+        self._pods = pods
+
+    async def _start(self, argv: list[str], user: str, env: Mapping[str, str], stdin: bool) -> Process:
+        # A mark can hold back a byte of output for a while, which a conversation over stdin could not bear.
+        ending = None if stdin else Ending()
+        shell, flag, source, *arguments = argv
+        variables = {"HOSTNAME": HOSTNAME, **self.spec.image.env, **self.spec.env, **env}
+        words = [user, *map("=".join, variables.items()), shell, flag, ending.trap + source if ending else source]
+        prelude = f"{'' if stdin else 'exec </dev/null;'} set -- {shlex.join([*words, *arguments])}\n"
+        return await channel.start(self._pods, self.pod, prelude + script("become.sh"), ending=ending)
+
+    async def _put(self, archive: Iterable[bytes]) -> None:
+        await self.unpack(archive, "/")
+
+    async def unpack(self, archive: Iterable[bytes], folder: str, container: str = MAIN, before: str = "") -> None:
+        command = f"{before}\nexec {BUSYBOX[container]} tar -x -f - -C {folder}"
+        complaints, chunks = Capped(600), iter(archive)
+
+        async def feed(process: Channel) -> None:
+            while (chunk := await blocking(next, chunks, None)) is not None:
+                await self._promptly(process.send(chunk))
+            await process.close_stdin()
+            await self._promptly(anyio.sleep_forever())
+
+        with closing(await channel.start(self._pods, self.pod, command, container)) as process:
+            try:
+                async with anyio.create_task_group() as group:
+                    group.start_soon(feed, process)
+                    while piece := await process.receive():
+                        complaints.add(piece[1])
+                    group.cancel_scope.cancel()
+            except ExceptionGroup as errors:
+                raise explain(errors) from errors
+            if await process.wait() != 0:
+                if "No space left on device" in complaints.text():
+                    raise self.pod.lost("is on a node whose disk is full")
+                raise channel.broken(self.pod, f"files could not be put into it. {complaints.text()}".strip())
+
+    async def _get(self, path: str, consume: Callable[[IO[bytes]], T]) -> T | None:
+        whole, parent, name = map(shlex.quote, (path, posixpath.dirname(path), f"./{posixpath.basename(path)}"))
+        command = (
+            f"[ -e {whole} ] || [ -L {whole} ] || exit {_NO_SUCH_PATH}\n"
+            f"cd -P {parent} && exec {BUSYBOX[MAIN]} tar -c -f - {name}"
+        )
+
+        async def read(process: Channel) -> bytes:
+            while piece := await self._promptly(process.receive()):
+                if piece[0] == STDOUT:
+                    return piece[1]
+            # 1 is for an entry that vanished or lies too deep to be named. It is left out, as Docker leaves it out.
+            if (code := await process.wait()) not in (0, 1, _NO_SUCH_PATH):
+                raise channel.broken(self.pod, f"the copy of {path} was ended with status {code}")
+            return b""
+
+        with closing(await channel.start(self._pods, self.pod, command)) as process:
+            if not (first := await read(process)):
+                return None
+            try:
+                return await blocking(consume, io.BufferedReader(_Reader(first, lambda: read(process))))
+            except Fault as fault:
+                if process.exit_code == 1 and not isinstance(fault, Disrupted):  # a file shrank while it was read
+                    raise channel.broken(self.pod, fault.message) from None
+                raise
+
+    async def _promptly(self, step: Awaitable[T]) -> T:
+        """The sandbox's root can stop our tar, which must not hold a trial for ever."""
+        with anyio.move_on_after(STALL_SEC):
+            return await step
+        raise channel.broken(self.pod, f"a copy of files stood still for {STALL_SEC} s")
+
+
+class _Reader(io.RawIOBase):
+    """Lets a worker thread read what the event loop receives."""
+
+    def __init__(self, first: bytes, more: Callable[[], Coroutine[Any, Any, bytes]]) -> None:
+        self._pending = memoryview(first)
+        self._more = more
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._pending = self._pending or memoryview(anyio.from_thread.run(self._more))
+        count = min(len(buffer), len(self._pending))
+        buffer[:count], self._pending = self._pending[:count], self._pending[count:]
+        return count

@@ -1,0 +1,61 @@
+"""What needs no cluster, and so runs with the other tests."""
+
+import socket
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchreview.errors import Refusal
+from benchreview.sandbox.kubernetes.channel import Ending
+from benchreview.sandbox.kubernetes.settings import gather
+from support.tasks import make_task
+
+
+def test_flags_are_laid_over_the_file(tmp_path):
+    (path := tmp_path / "cluster.yaml").write_bytes(b"\xef\xbb\xbfnamespace: a\r\ncpu_share: 0.5\r\n")
+    assert gather(path, {"namespace": "b"}) == {"namespace": "b", "cpu_share": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("pod: {hostNetwork: true}", "pod.hostNetwork"),
+        ("registry: example.com/a:latest", "registry: should be a host and a repository"),
+        ("lease: 5", "lease: not a known key"),
+        ("- a", "should be a set of keys and values"),
+        ("a: [", "while parsing"),
+    ],
+)
+def test_bad_settings_are_refused_by_name(tmp_path, text, words):
+    (path := tmp_path / "cluster.yaml").write_text(text)
+    with pytest.raises(Refusal, match=f"cluster.yaml: .*{words}"):
+        gather(path, {})
+
+
+def test_a_run_that_would_not_reach_a_cluster_is_refused(bench):
+    task, kubeconfig = make_task(bench.cwd / "task"), bench.cwd / "kubeconfig"
+
+    def refusal(*flags):
+        return " ".join(bench("run", task, *flags, env={"KUBECONFIG": str(kubeconfig)}, code=2).stderr.split())
+
+    assert "no use without --sandbox kubernetes" in refusal("--kube-namespace=a")
+    assert "not a usable kubeconfig" in refusal("--sandbox=kubernetes")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        server = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        kubeconfig.write_text(
+            "contexts: [{name: a, context: {cluster: a}}]\n"
+            f"clusters: [{{name: a, cluster: {{server: '{server}'}}}}]"
+        )
+        assert "namespace default: the cluster did not answer" in refusal("--sandbox=kubernetes", "--kube-context=a")
+    assert not (bench.cwd / "jobs").exists()
+
+
+@given(st.binary(max_size=30), st.binary(max_size=30), st.lists(st.integers(0, 90)))
+def test_the_end_mark_is_taken_out_wherever_frames_split(before, after, cuts):
+    ending = Ending()
+    stream, edges = before + ending._start + b"007" + after, [0, *sorted(cuts), None]
+    passed = b"".join(ending.strip(1, stream[start:end]) for start, end in pairwise(edges))
+    assert (passed + ending.held[1], ending.codes) == (before + after, {1: 7})
