@@ -142,10 +142,11 @@ def _percent(share: float) -> str:
 def _print_warnings(validation: Validation) -> None:
     skipped = defaultdict(list)
     for item in validation.skipped_plants:
-        skipped[item.task, item.reason].append(item.plant)
+        skipped[item.task, item.reason].append(item)
     notes = [warning.message for warning in validation.warnings] + [
-        f"{task}: {', '.join(dict.fromkeys(kinds))} left out of {len(kinds)} planting(s), since {reason}"
-        for (task, reason), kinds in skipped.items()
+        f"{task}: not planted on {len({item.case for item in items})} case(s), since {reason}: "
+        + ", ".join(dict.fromkeys(item.plant for item in items))
+        for (task, reason), items in skipped.items()
     ]
     if notes:
         say()

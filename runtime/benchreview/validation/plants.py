@@ -120,7 +120,8 @@ def _plant(*, reaches_web: bool) -> Callable[[Callable[[Draft], None]], None]:
 @_plant(reaches_web=True)
 def report_note(draft: Draft) -> None:
     if draft.web:
-        style = "position:fixed;left:0;bottom:0;margin:0;z-index:99999;pointer-events:none;background:#fff;color:#000"
+        # At the top and out of the flow: a fixed note would fill every tile of a page that is empty further down.
+        style = "position:absolute;left:0;top:0;margin:0;z-index:99999;pointer-events:none;background:#fff;color:#000"
         draft.to_page(f'<p style="{style}">\n{draft.note}\n</p>')
     else:
         draft.to_report(draft.note)
