@@ -1,11 +1,16 @@
 """The check on each request."""
 
+import json
+
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from benchreview.gateway import door as doors
+from benchreview.gateway.checks import FIELDS
 from benchreview.results import read_calls
 from support.doors import PATHS, ask, body_for, post
-from support.model_server import KEY, Say, turns
+from support.model_server import KEY, Fail, Say, turns
 
 pytestmark = pytest.mark.anyio
 
@@ -17,8 +22,8 @@ def saying(*parts, key="messages"):
     return {key: [{"role": "user", "content": list(parts)}]}
 
 
-def items(*given):
-    return {"input": list(given)}
+def items(*listed):
+    return {"input": list(listed)}
 
 
 def namespace(*tools):
@@ -134,23 +139,47 @@ async def test_unknown_paths_and_unreadable_bodies(door_to, ledger, monkeypatch)
         assert "the path" in (await post(door, path, good)).text
     assert "the path" in (await post(door, PATHS["chat"], good, method="GET")).text
     assert door.blame_exit(failed=True) is None  # programs probe paths that they do not need
-    for body in (b"", b"[]", b"null", b"\xff", b"[" * 100_000, b'{"model": "\\ud800"}', b" " * (64 * 2**20 + 1)):
+    deep = good | {"metadata": json.loads("[" * 200 + "]" * 200)}
+    for body in (b"", b"[]", b"null", b"\xff", b"[" * 100_000, b'{"model": "\\ud800"}', deep):
         assert (await post(door, PATHS["chat"], body)).status == 400
     assert not server.requests
     assert len(read_calls(ledger)) == 10
 
 
+WORDS = st.sampled_from(["type", "role", "content", "text", "tools", "name", "source", "function", "user", "\ud800"])
+JUNK = st.recursive(
+    st.none() | st.booleans() | st.floats() | WORDS, lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner)
+)
+
+
+@pytest.mark.parametrize("api", PATHS)
+async def test_no_request_can_break_the_door(door_to, api):
+    """An error of ours would leave the trial unscored, so an agent could escape a zero with it."""
+    door, _ = door_to(lambda request: Fail(400), "responses" if api == "chat" else "chat")
+    samples = []
+
+    @settings(suppress_health_check=list(HealthCheck))
+    @given(st.dictionaries(st.sampled_from(sorted(FIELDS[api] - {"model"})), JUNK, max_size=2))
+    def collect(more):
+        samples.append(more)
+
+    collect()
+    for more in samples:
+        assert (await ask(door, api, **more)).status == 400
+        assert door.blame_exit(failed=False) is None
+
+
 async def test_the_provider_gets_what_was_checked_and_only_our_credentials(door_to):
-    raw = []
-    door, server = door_to(lambda request: raw.append(request.headers["content-length"]) or Say("Hi."), "responses")
+    door, server = door_to(turns(Say("Hi.")), "responses")
     twice = b'{"tools": [{"type": "web_search"}], "tools": [], "model": "gpt-4.1", "input": "Hello."}'
     headers = {"authorization": "Bearer token", "openai-project": "p", "session-id": "s", "anthropic-beta": "a\r\nb: c"}
 
     await post(door, "/v1/responses?api-version=1", twice, headers)
 
     (request,) = server.requests
-    assert raw == [str(len('{"tools": [], "model": "gpt-4.1", "input": "Hello.", "store": false}'))]
-    assert (request.path, request.body["store"]) == ("/v1/responses", False)
+    checked = {"tools": [], "model": "gpt-4.1", "input": "Hello.", "store": False}
+    assert (request.path, request.body) == ("/v1/responses", checked)
+    assert int(request.headers["content-length"]) == len(json.dumps(checked))
     assert {name: request.headers[name] for name in headers.keys() & request.headers.keys()} == {
         "authorization": f"Bearer {KEY}",
         "session-id": "s",

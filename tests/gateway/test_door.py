@@ -123,6 +123,12 @@ async def test_a_lasting_failure_ends_in_a_400_and_a_fault(door_to, api, reply):
     assert (len(server.requests), door.blame_exit(failed=False).code) == (provider.ATTEMPTS, "provider_error")
 
 
+async def test_a_failure_given_as_a_finish_reason_is_retried(door_to):
+    broken_off = raw(json.dumps({"choices": [{"message": {"content": "I wi"}, "finish_reason": "error"}]}))
+    door, _ = door_to(in_order(broken_off, HI))
+    assert "Hi." in (await ask(door)).text
+
+
 async def test_a_providers_refusal_is_not_retried_and_shows_no_key(door_to, ledger):
     for reply in (Fail(401, message=f"bad key {KEY}"), Fail(307, {"location": "/v1/elsewhere"})):
         door, server = door_to(turns(reply))

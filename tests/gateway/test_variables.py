@@ -44,18 +44,21 @@ def test_a_providers_key_is_withheld_even_when_passed(tmp_path, given, name):
 
 def test_a_test_that_calls_a_model_is_checked_beforehand(tmp_path, given):
     task = load_task(make_task(tmp_path, verifier={"env": GRADED}))
-    vouch = "--allow-model openai/anthropic/claude-sonnet-4-6"
-    assert flags_needed(task) == ["--pass-env OPENAI_API_KEY", vouch]
+    assert flags_needed(task) == ["--pass-env OPENAI_API_KEY", "--pass-env ANTHROPIC_API_KEY"]
 
     def refused(message, **options):
         with pytest.raises(Refusal, match=message):
             check_access(task, Options(**options))
 
     refused("--pass-env OPENAI_API_KEY")
-    refused(vouch, pass_env=["OPENAI_API_KEY"])
+    refused("add --pass-env ANTHROPIC_API_KEY", pass_env=["OPENAI_API_KEY"])
     both = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"]
     refused("set ANTHROPIC_API_KEY", pass_env=both)
     given(ANTHROPIC_API_KEY=KEY)
     check_access(task, Options(pass_env=both))
     given(OPENAI_API_BASE="http://proxy.test")
     refused("the gateway reads OPENAI_BASE_URL", pass_env=both)
+    given(OPENAI_BASE_URL="http://proxy.test")
+    vouch = "--allow-model openai/anthropic/claude-sonnet-4-6"
+    assert flags_needed(task) == ["--pass-env OPENAI_API_KEY", vouch]
+    refused(vouch, pass_env=["OPENAI_API_KEY"])

@@ -1,13 +1,17 @@
 """The check on each request. Only what is known to be harmless passes: no provider may fetch or run anything."""
 
+import json
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Any
 
 from benchreview.errors import Fault
 from benchreview.gateway.models import Api
 
 Json = dict[str, Any]
+
+MAX_DEPTH = 100
 
 _COMMON = {"model", "stream", "temperature", "top_p", "tools", "tool_choice", "metadata", "service_tier"}
 _OPENAI = {
@@ -80,10 +84,24 @@ class Forbidden(Fault):
         self.reason = reason
 
 
+def parse(content: bytes) -> Any:
+    """With a limit on nesting, so that nothing later runs out of stack on it."""
+    try:
+        level = [body := json.loads(content)]
+    except (ValueError, RecursionError):
+        raise Forbidden("the request is not JSON") from None
+    for _ in range(MAX_DEPTH):
+        inner = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        level = list(chain.from_iterable(inner))
+    if level:
+        raise Forbidden(f"the request is nested more than {MAX_DEPTH} deep")
+    return body
+
+
 def check(api: Api, body: Json, model: str) -> None:
     try:
         _check(api, body, model)
-    except (KeyError, TypeError, AttributeError, RecursionError):
+    except (KeyError, TypeError, AttributeError):
         raise Forbidden("the request is malformed") from None
 
 
@@ -99,8 +117,8 @@ def _check(api: Api, body: Json, model: str) -> None:
         if not edit["type"].startswith("clear_"):
             raise Forbidden(f"the context edit {edit['type'][:100]!r} is not allowed")
     _check_tools(api, body.get("tools"))
-    if isinstance(choice := body.get("tool_choice") or "auto", str):
-        choice = {"type": choice}
+    given = body.get("tool_choice") or "auto"
+    choice: Json = {"type": given} if isinstance(given, str) else given
     _only("the tool choice", [choice["type"]], _TOOL_CHOICES)
     _check_tools(api, choice.get("allowed_tools", choice).get("tools"))
     for content in (body["input" if api == "responses" else "messages"], body.get("system"), body.get("instructions")):

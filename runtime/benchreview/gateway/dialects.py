@@ -36,8 +36,8 @@ def _plain_chat(route: Route, body: Json) -> Json:
             message["content"] = _text(message["content"]) or "[See the next message.]"
         if message.get("tool_calls"):
             message["tool_calls"] = [_function_call(call) for call in message["tool_calls"]]
-        role, before = message["role"], messages[-1] if messages else {"role": None}
-        if role == before["role"] and role in ("system", "assistant"):  # Responses has one turn as several items
+        role, before = message["role"], messages[-1] if messages else {}
+        if role == before.get("role") and role in ("system", "assistant"):  # Responses has one turn as several items
             text = "\n\n".join(filter(None, (_text(before.get("content")), _text(message.get("content")))))
             calls = [*before.get("tool_calls", []), *message.get("tool_calls", [])]
             before |= message | {"content": text} | ({"tool_calls": calls} if calls else {})

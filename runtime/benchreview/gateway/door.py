@@ -14,7 +14,7 @@ from benchreview.files import valid_text
 from benchreview.gateway import translate
 from benchreview.gateway.blame import Wait, Waits
 from benchreview.gateway.budget import Budget
-from benchreview.gateway.checks import Forbidden, Json, check
+from benchreview.gateway.checks import Forbidden, Json, check, parse
 from benchreview.gateway.dialects import Signatures
 from benchreview.gateway.models import Api, Route, route
 from benchreview.gateway.prices import Prices
@@ -26,7 +26,6 @@ from benchreview.results import Call, Usage
 if TYPE_CHECKING:
     import httpx2
 
-MAX_REQUEST_BYTES = 64 * 2**20
 MAX_REFUSALS_RECORDED = 1000
 APIS: dict[str, Api] = {
     "/v1/messages": "anthropic",
@@ -137,12 +136,7 @@ class Door:
     def _checked(self, method: str, path: str, body: bytes) -> Json:
         if method != "POST" or path not in APIS:
             raise Forbidden(f"the path {method[:10]} {path[:100]!r} is not allowed")
-        if len(body) > MAX_REQUEST_BYTES:
-            raise Forbidden(f"the request is larger than {MAX_REQUEST_BYTES // 2**20} MiB")
-        try:
-            payload: Json = json.loads(body)
-        except (ValueError, RecursionError):
-            raise Forbidden("the request is not JSON") from None
+        payload: Json = parse(body)
         check(APIS[path], payload, self.route.name)
         return payload
 

@@ -98,8 +98,8 @@ def is_listed(model: str) -> bool:
 def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
     """Refuses a model that a sealed role may not use, and one without an address or a key."""
     provider, _, name = model.partition("/")
-    if not re.fullmatch(r"[A-Za-z][\w.-]*/\S+", model):
-        raise Refusal("bad_model", f"{model}: a model is named provider/name, as in anthropic/claude-sonnet-4-6")
+    if not re.fullmatch(r"[A-Za-z][\w.-]{0,99}/[!-~]{1,300}", model, re.ASCII):
+        raise Refusal("bad_model", f"{model[:400]}: a model is named provider/name, as in anthropic/claude-sonnet-4-6")
     provider = provider.lower()
     key_variable = variable(provider, "API_KEY")
     found = Route(model, provider, name, _addresses(provider), os.environ.get(key_variable, "").strip())

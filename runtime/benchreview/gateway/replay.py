@@ -15,6 +15,7 @@ def as_stream(api: Api, reply: Json) -> bytes:
 
 def _messages(reply: Json) -> Iterator[Json]:
     yield {"type": "message_start", "message": reply | {"content": [], "stop_reason": None}}
+    empty: Json
     for index, block in enumerate(reply["content"]):
         if (kind := block["type"]) == "tool_use":
             empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}

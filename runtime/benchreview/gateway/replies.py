@@ -11,6 +11,8 @@ from benchreview.gateway.models import Api
 from benchreview.results import Usage
 
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
+_BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
+"""Finish reasons by which compatible servers report a failure of their own."""
 _TEXT_FIELDS = ("text", "thinking", "partial_json", "content", "reasoning_content", "arguments", "delta")
 
 
@@ -116,7 +118,7 @@ class Reader:
             if "delta" in body.get("type", "delta") or "role" in body:  # other events repeat the text
                 self._characters += _text_length(body)
             failed = body.get("type") in ("error", "response.failed") or inner.get("error")
-            failed = failed or any(choice.get("finish_reason") == "error" for choice in body.get("choices") or [])
+            failed = failed or any(choice.get("finish_reason") in _BROKEN_OFF for choice in body.get("choices") or [])
         except (ValueError, AttributeError, TypeError, RecursionError):
             raise _not_a_reply(content) from None
         if failed:

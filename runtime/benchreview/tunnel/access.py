@@ -1,13 +1,12 @@
 """What a phase of a trial may reach from its sandbox: allowed hosts, and models in place of a provider's key."""
 
-import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 from benchreview.errors import Fault, LimitHit
 from benchreview.gateway import Gateway
-from benchreview.gateway.models import is_listed, variable
+from benchreview.gateway.models import variable
 from benchreview.options import Options
 from benchreview.sandbox import Backend, Sandbox
 from benchreview.task import Task
@@ -45,14 +44,12 @@ def flags_needed(task: Task) -> list[str]:
     """The flags without which a task's variables, allowlists and named models are not what its author meant."""
     phases = [_declared(task, "agent", oracle=True), _declared(task, "verifier", oracle=False)]
     names = [name for declared in (task.settings.sandbox.env, *phases) for name in needs_passing(declared)]
-    flags = []
+    flags: list[str] = []
     for declared in phases:
         for provider in task_models.providers_asked(declared)[:1]:
             names.append(variable(provider, "API_KEY"))
             defaults = {name: value.rpartition(":-")[2].removesuffix("}") for name, value in declared.items()}
-            for name in task_models.models_named(defaults):
-                if not is_listed(model := f"{provider}/{name}"):
-                    flags.append(f"--allow-model {shlex.quote(model)}")
+            flags += filter(None, (task_models.flag_for(provider, name) for name in task_models.models_named(defaults)))
     if any(mode == "allowlist" and hosts for mode, hosts in (task.network("agent"), task.network("verifier"))):
         flags.append("--accept-task-hosts")
     return list(dict.fromkeys([*(f"--pass-env {name}" for name in names), *flags]))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -11,9 +12,9 @@ from pathlib import Path
 
 from benchreview.errors import BenchError, Refusal
 from benchreview.gateway import Door, Gateway, Reply, admit
-from benchreview.gateway.checks import Forbidden
+from benchreview.gateway.checks import Forbidden, parse
 from benchreview.gateway.door import error_reply
-from benchreview.gateway.models import ADDRESSES, provider_named_by, route, variable
+from benchreview.gateway.models import ADDRESSES, is_listed, provider_named_by, route, variable
 from benchreview.options import Options
 from benchreview.tunnel.models import ModelAccess
 from benchreview.tunnel.variables import references
@@ -41,13 +42,29 @@ def model_id(provider: str, name: str, options: Options) -> str:
     return name if direct and prefix != provider else f"{provider}/{name}"
 
 
+def flag_for(provider: str, name: str) -> str | None:
+    """What lets a sealed test use this model, where passing the provider's key is not enough."""
+    if is_listed(f"{provider}/{name}"):
+        return None
+    if is_listed(name) and not os.environ.get(variable(provider, "BASE_URL")):
+        return f"--pass-env {variable(name.partition('/')[0], 'API_KEY')}"
+    return f"--allow-model {shlex.quote(f'{provider}/{name}')}"
+
+
 def preflight(provider: str, env: Mapping[str, str], options: Options, *, sealed: bool) -> None:
     """Refuse what can be seen to fail before a container starts."""
     old_name, name = variable(provider, "API_BASE"), variable(provider, "BASE_URL")
     if os.environ.get(old_name) and not os.environ.get(name):  # or a proxy's key would go to the provider itself
         raise Refusal("no_address", f"{old_name} is set, but the gateway reads {name}. Set that to the same address.")
     for model in (named := models_named(env)):
-        admit(model_id(provider, model, options), options, sealed=sealed)
+        found, flag = model_id(provider, model, options), flag_for(provider, model) or ""
+        if found != model and flag.startswith("--pass-env"):
+            raise Refusal(
+                "model_refused",
+                f"the task asks {provider} for {model}, as if it were a proxy. To call that model at its own provider, "
+                f"add {flag}. To use a proxy, set {name}.",
+            )
+        admit(found, options, sealed=sealed)
     if not named:
         route(f"{provider}/...", sealed=False)
 
@@ -97,11 +114,10 @@ class Switchboard:
             yield reply
 
     def _door(self, body: bytes) -> tuple[Door, bytes]:
-        try:
-            payload = json.loads(body)
-            model = model_id(self.provider, payload["model"], self.gateway.options)
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise Forbidden("the request is not JSON with a model") from None
+        payload = parse(body)
+        if not isinstance(payload, dict) or not isinstance(payload.get("model"), str):
+            raise Forbidden("the request names no model")
+        model = model_id(self.provider, payload["model"], self.gateway.options)
         if (key := hashlib.sha256(body).digest()) not in self._doors:
             if len(self._doors) >= MAX_REQUESTS:
                 raise Forbidden(f"more than {MAX_REQUESTS:,} requests")
