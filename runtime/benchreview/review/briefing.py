@@ -79,6 +79,9 @@ def briefing(evidence: Evidence) -> str:
 def _blocks(evidence: Evidence) -> Iterator[tuple[str, str]]:
     if evidence.snapshot:
         yield from _work(evidence, evidence.snapshot)
+    if evidence.pdf_texts:
+        rows = [f"{text}: {json.dumps(path, ensure_ascii=False)}" for path, text in evidence.pdf_texts.items()]
+        yield "the text of each PDF, which may be quoted", _lines(rows, LISTED_FILES, "pdf-text/")
     if evidence.trajectory:
         count = sum(path.startswith("trial/trajectory/page-") for path in evidence.own)
         yield f"outline of the trajectory, whole in {count} page(s)", _outline(evidence.trajectory)

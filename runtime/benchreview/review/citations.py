@@ -73,6 +73,9 @@ def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str
     elif not member:
         raise FalseCitation(f'{citation.path} does not exist. To cite its absence, give "absent": true and no quote')
     elif citation.quote or not _shows_itself(member, citation):
+        text = evidence.pdf_texts.get(citation.file or "")
+        if text and find_quote(citation.quote or "", evidence.own[text].chunks()):
+            citation.file, member = text, evidence.own[text]
         citation.line = _quoted_line(member, citation)
 
 

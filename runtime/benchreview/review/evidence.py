@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchreview import files
 from benchreview.results import TrialResult
+from benchreview.review import pdf
 from benchreview.review.blind import blind, pages
 from benchreview.rubric import Rubric
 from benchreview.sandbox import Member, folder_members
@@ -52,6 +53,8 @@ class Evidence:
     trajectory: Trajectory | None = None
     own: dict[str, Member] = field(default_factory=dict)
     """All that does not come from the snapshot, by its path under /evidence."""
+    pdf_texts: dict[str, str] = field(default_factory=dict)
+    """Where in `own` the text of each PDF lies."""
 
     @staticmethod
     def gather(subject: Subject, rubric: Rubric) -> "Evidence":
@@ -64,7 +67,10 @@ class Evidence:
                 return evidence
         evidence.snapshot = Snapshot.load(subject.snapshot)
         evidence.add([Member.of(MANIFEST, evidence._manifest(evidence.snapshot))])
-        if task.test_dir:
+        for number, (entry, text) in enumerate(pdf.texts(evidence.snapshot), 1):
+            evidence.pdf_texts[evidence.place(entry.path)] = path = f"pdf-text/{number}.txt"
+            evidence.add([Member.of(path, text)])
+        if task.test_dir and task.test_dir.is_dir():
             test = folder_members(task.test_dir, f"task/{task.test_dir.name}")
             evidence.add(member for member in test if not re.search(r"/rubrics?\.\w+$", member.path))
         if subject.verifier.is_dir():

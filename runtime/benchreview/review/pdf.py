@@ -6,26 +6,29 @@ An agent wrote them, so each is parsed in a process of its own, with little time
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from benchreview.sandbox import Member
 from benchreview.snapshot import Entry, Snapshot
 
-MAX_FILES, MAX_BYTES = 50, 64 * 2**20
+MAX_FILES, MAX_INPUTS, MAX_BYTES = 50, 10, 64 * 2**20
 SECONDS_EACH, SECONDS_IN_ALL = 30, 120
 
 _PARSER = Path(__file__).with_name("pdf_text.py")
 
 
-def texts(snapshot: Snapshot, entries: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
+def texts(snapshot: Snapshot) -> Iterator[tuple[Entry, str]]:
     """Each PDF with its text, the agent's own first. Where there is less than all of it, the text says why."""
-    found = [entry for entry in entries if entry.kind == "file" and entry.path.lower().endswith(".pdf")]
+    found = [
+        entry for entry in snapshot.entries.values() if entry.kind == "file" and entry.path.lower().endswith(".pdf")
+    ]
     found.sort(key=lambda entry: entry.status == "unchanged")
+    most = min(MAX_FILES, MAX_INPUTS + sum(entry.status != "unchanged" for entry in found))
     deadline = time.monotonic() + SECONDS_IN_ALL
     for number, entry in enumerate(found):
-        if number >= MAX_FILES or (left := deadline - time.monotonic()) <= 0:
-            yield entry, f"[not read: past the limit of {MAX_FILES} PDFs or {SECONDS_IN_ALL} s for all of them]\n"
+        if number >= most or (left := deadline - time.monotonic()) <= 0:
+            yield entry, f"[not read: past the limit of {most} PDFs or {SECONDS_IN_ALL} s for all of them]\n"
         elif entry.size > MAX_BYTES:
             yield entry, f"[not read: larger than {MAX_BYTES // 2**20} MiB]\n"
         else:

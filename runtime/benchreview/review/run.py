@@ -1,6 +1,5 @@
 """One review, from the sandbox to the report. `run`, `review` and `validate` all come through here."""
 
-import posixpath
 import secrets
 import shlex
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from benchreview.concurrency import blocking, despite_disruption
 from benchreview.environment import Environment
 from benchreview.errors import Fault, Refusal, explain
 from benchreview.options import AgentSpec, Options
+from benchreview.provision.changes import SYSTEM, lineage
 from benchreview.results import Cause, ReviewerInfo, ReviewReport, Usage, read_calls
 from benchreview.results.records import now
 from benchreview.review import briefing
@@ -21,7 +21,7 @@ from benchreview.review.verdict import Desk
 from benchreview.rubric import Rubric
 from benchreview.sandbox import Member, Mount
 from benchreview.scoring import score
-from benchreview.snapshot import within
+from benchreview.snapshot import Snapshot, within
 from benchreview.store import ReviewDir
 from benchreview.verifier import strict
 from benchreview.verifier.run import emptying
@@ -143,18 +143,22 @@ async def _examine(
 def _setup(evidence: Evidence) -> str:
     script = f"mkdir -p {WORKING_FOLDER} {HOME}\nchown {USER} {WORKING_FOLDER} {HOME}\n"
     if evidence.snapshot:
-        workspace = parent = evidence.snapshot.workspace
-        script += emptying([workspace])
-        while (parent := posixpath.dirname(parent)) != "/":
-            script += f"mkdir -p {shlex.quote(parent)}\nchmod a+x {shlex.quote(parent)}\n"
+        copied = _copied(evidence.snapshot)
+        parents = shlex.join(sorted({folder for root in copied for folder in lineage(root)[:-1]} | {"/"}))
+        script += f"{emptying(copied)}mkdir -p {parents}\nchmod a+x {parents}\n"
     return script
 
 
+def _copied(snapshot: Snapshot) -> list[str]:
+    """The workspace, and the work outside it that is no part of the system."""
+    return [snapshot.workspace, *(root for root in snapshot.roots if not within(root, ["/logs", *SYSTEM]))]
+
+
 def _throwaway_copy(screened: strict.Screened) -> Iterator[Member]:
-    """The workspace at its own path, owned by the reviewer."""
-    workspace = [screened.snapshot.workspace]
+    """The work at its own paths, owned by the reviewer."""
+    copied = _copied(screened.snapshot)
     for member in screened.members():
-        if within(member.path, workspace):
+        if within(member.path, copied):
             member.uid = member.gid = UID
             member.mode = member.mode & 0o777 | (0o700 if member.kind == "dir" else 0o600)
             yield member
