@@ -88,6 +88,7 @@ def test_a_test_that_calls_a_model_gets_a_token_and_its_own_ledger_line(bench, m
     assert trials["renamed"]["usage"]["test"]["total_tokens"] == tokens_per_reply("anthropic")
     assert [line["role"] for line in lines(trials["plain"]["dir"] / "calls.jsonl")] == ["control", "test"]
     assert sum(usage["total_tokens"] for trial in found for usage in trial["usage"].values()) == server.total_tokens
+    assert "searches the web" in lines(trials["searching"]["dir"] / "calls.jsonl")[0]["refused"]
     assert "OPENAI_API_KEY=bench-" in (trials["plain"]["dir"] / "verifier/test-stdout.txt").read_text()
     stored = b"".join(path.read_bytes() for path in (tmp_path / "jobs").rglob("*") if path.is_file())
     assert b"OPENAI_API_KEY=withheld" in stored

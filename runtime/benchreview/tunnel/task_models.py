@@ -11,11 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchreview.errors import BenchError, Refusal
+from benchreview.files import valid_text
 from benchreview.gateway import Door, Gateway, Reply, admit
 from benchreview.gateway.checks import Forbidden, parse
 from benchreview.gateway.door import error_reply
 from benchreview.gateway.models import ADDRESSES, is_listed, provider_named_by, route, variable
 from benchreview.options import Options
+from benchreview.results import Call
 from benchreview.tunnel.models import ModelAccess
 from benchreview.tunnel.variables import references
 
@@ -107,7 +109,10 @@ class Switchboard:
         try:
             door, body = self._door(body)
         except BenchError as refusal:
-            self._refusal = self._refusal or refusal
+            if not self._refusal:  # the first is enough: it leaves a test unscored
+                self._refusal, reason = refusal, valid_text(refusal.message)
+                call = Call(role=self.role, model=self.provider, path=path[:200], status=400, refused=reason)
+                self.gateway.budget.record(call, self.ledger)
             yield error_reply(refusal.message)
             return
         async with door.request(method, path, headers, body) as reply:
