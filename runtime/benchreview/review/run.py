@@ -141,12 +141,12 @@ async def _examine(
 
 
 def _setup(evidence: Evidence) -> str:
-    script = f"mkdir -p {WORKING_FOLDER} {HOME}\nchown {USER} {WORKING_FOLDER} {HOME}\n"
+    script = ""
     if evidence.snapshot:
         copied = _copied(evidence.snapshot)
         parents = shlex.join(sorted({folder for root in copied for folder in lineage(root)[:-1]} | {"/"}))
         script += f"{emptying(copied)}mkdir -p {parents}\nchmod a+x {parents}\n"
-    return script
+    return script + f"mkdir -p {WORKING_FOLDER} {HOME}\nchown {USER} {WORKING_FOLDER} {HOME}\n"
 
 
 def _copied(snapshot: Snapshot) -> list[str]:
@@ -155,10 +155,10 @@ def _copied(snapshot: Snapshot) -> list[str]:
 
 
 def _throwaway_copy(screened: strict.Screened) -> Iterator[Member]:
-    """The work at its own paths, owned by the reviewer."""
+    """The work at its own paths, owned by the reviewer, whose own folders stay empty."""
     copied = _copied(screened.snapshot)
     for member in screened.members():
-        if within(member.path, copied):
+        if within(member.path, copied) and not within(member.path, [WORKING_FOLDER, HOME]):
             member.uid = member.gid = UID
             member.mode = member.mode & 0o777 | (0o700 if member.kind == "dir" else 0o600)
             yield member
