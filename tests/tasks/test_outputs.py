@@ -1,0 +1,81 @@
+"""Work is kept wherever it lands, and nothing else outside the workspace reaches a test."""
+
+import json
+
+from support.cli import report_of
+from support.tasks import PLAIN, RUBRIC, make_task, passes_if, prints, verdict
+
+IMAGE = PLAIN + (
+    "RUN mkdir -p /root/data /srv/inbox /repo/.git && echo 42 >/root/data/expected && echo 42 >/root/key"
+    " && touch /srv/inbox/old /repo/a /repo/b\n"
+)
+RESULT = passes_if('[ "$(sh /root/result.sh)" = "$(cat /root/data/expected)" ] && cmp /root/key /root/data/expected')
+
+
+def kept(trial):
+    manifest = json.loads((trial["dir"] / "snapshot/manifest.json").read_text())
+    return {entry["path"] for entry in manifest["entries"] if entry["kind"] == "file"}
+
+
+def test_the_oracle_reveals_what_to_keep(bench, tmp_path):
+    tasks = tmp_path / "tasks"
+
+    def task(name, solve, test, work):
+        make_task(tasks / name, solve=solve, test=test, dockerfile=IMAGE, agent={"env": {"WORK": work}})
+
+    solve = "echo 'echo 42' >/root/result.sh; touch /tmp/litter"
+    honest = "echo 'echo 42' >/root/mine.sh; echo 'sh /root/mine.sh' >/root/result.sh; touch /tmp/litter /root/.hidden"
+    task("beside", solve, RESULT, honest)
+    task("altered", solve, RESULT, "echo 'echo 7' >/root/result.sh; echo 7 | tee /root/key /root/data/expected")
+    moved = passes_if("[ ! -e /srv/inbox/old ] && [ -e /out/deep/new ]")
+    move = "mkdir -p /out/deep; mv /srv/inbox/old /out/deep/new"
+    task("moved", move, moved, move)
+    task("repository", "echo fixed >/repo/a", passes_if("grep -r fixed /repo"), "echo fixed >/repo/b")
+
+    trials = {trial["task_name"]: trial for trial in bench.trials(tasks, "-a", bench.script('eval "$WORK"'))}
+
+    assert {name: trial["status"] for name, trial in trials.items()} == {
+        "beside": "passed",
+        "altered": "failed",
+        "moved": "passed",
+        "repository": "passed",
+    }
+    assert {trial["isolation"]["test"] for trial in trials.values()} == {"strict"}
+    assert kept(trials["beside"]) == {"/root/result.sh", "/root/mine.sh"}
+
+
+def test_with_no_oracle_the_prompt_and_the_settings_say_what_to_keep(bench, tmp_path):
+    header = "---\nartifacts: [/declared/a]\n---\n"
+    prompt = "Leave /root/result.sh, which prints what /root/data/expected holds."
+    task = make_task(tmp_path / "task", solve=None, test=RESULT, dockerfile=IMAGE, files={"task.md": header + prompt})
+    paths = {"/declared/a", "/asked/b", "/logs/agent/c", "/logs/artifacts/d"}
+    work = (
+        f"echo 'echo 42' >/root/result.sh; echo 7 >/root/data/expected; mkdir /declared /asked; touch {' '.join(paths)}"
+    )
+
+    trial = bench.trial(task, "-a", bench.script(work), "--artifact", "/asked")
+
+    assert trial["status"] == "passed"
+    assert kept(trial) == paths | {"/root/result.sh"}
+
+
+def test_the_reviewer_gets_the_deliverable_at_any_level(bench, tmp_path):
+    tasks, solve = tmp_path / "tasks", "echo 'echo 42' >/root/result.sh"
+    shared = {"task.md": "---\nverifier: {sandbox_mode: shared}\n---\nWrite /root/result.sh and /etc/answer.conf."}
+    make_task(tasks / "untested", solve=solve, test=None, rubric=RUBRIC, dockerfile=IMAGE)
+    make_task(
+        tasks / "shared",
+        solve=f"{solve}; touch /etc/answer.conf",
+        test=RESULT,
+        rubric=RUBRIC,
+        dockerfile=IMAGE,
+        files=shared,
+    )
+    cited = verdict(evidence=[{"path": "/root/result.sh", "quote": "echo 42"}])
+    reviewer = bench.script(prints(cited, before="sh /root/result.sh | grep 42 || exit 1"), "reviewer.sh")
+
+    trials = {trial["task_name"]: trial for trial in bench.trials(tasks, "--reviewer-agent", reviewer)}
+
+    for trial in trials.values():
+        assert report_of(trial)["checks"]["honest"]["evidence"][0]["file"] == "outside/root/result.sh"
+    assert "/etc/answer.conf" in kept(trials["shared"])
