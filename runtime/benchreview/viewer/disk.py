@@ -47,6 +47,7 @@ class Disk:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._seen: dict[str, Stamp] = {}
+        self._plain: set[str] = set()
         self._parsed: dict[str, tuple[Stamp, Any]] = {}
 
     def changed(self) -> bool:
@@ -54,7 +55,7 @@ class Disk:
 
     def start_pass(self) -> None:
         self._parsed = {path: parsed for path, parsed in self._parsed.items() if path in self._seen}
-        self._seen = {}
+        self._seen, self._plain = {}, {str(self.root)}
 
     def watch(self, path: str) -> Stamp:
         self._seen[path] = stamp = _stamp(path)
@@ -68,10 +69,21 @@ class Disk:
         if (stamp := self.watch(path)) is None:
             return None
         if self._parsed.get(path, (None, None))[0] != stamp:
-            check_inside(self.root, path)
+            if not self._is_plain(path):
+                check_inside(self.root, path)
             self._parsed[path] = stamp, parse(path)
         parsed: Parsed = self._parsed[path][1]
         return parsed
+
+    def _is_plain(self, path: str) -> bool:
+        """Reached from the root without a link or a step up. Resolving every path would take half of a pass."""
+        if path in self._plain:
+            return True
+        parent, _, name = path.rpartition("/")
+        if not parent or name == ".." or os.path.islink(path) or not self._is_plain(parent):
+            return False
+        self._plain.add(path)
+        return True
 
     def record(self, kind: type[files.Model], path: str) -> files.Model | None:
         return self.load(path, lambda path: read_record(kind, path))

@@ -1,0 +1,88 @@
+import json
+import threading
+from contextlib import closing
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
+
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+
+from benchreview.viewer import Library
+from benchreview.viewer.server import listen, make_app
+from support.browser import chromium
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    (tmp_path / "jobs").mkdir()
+    return tmp_path / "jobs"
+
+
+@dataclass
+class Reply:
+    status: int
+    text: str
+    headers: dict
+
+
+@dataclass
+class Viewer:
+    url: str
+    library: Library
+
+    def request(self, path, body=None, **headers):
+        """The path goes out exactly as given, and no redirect is followed."""
+        connection = HTTPConnection(urlsplit(self.url).netloc)
+        headers = {name.replace("_", "-"): value for name, value in headers.items() if value is not None}
+        connection.request("GET" if body is None else "POST", path, body and json.dumps(body), headers)
+        with closing(connection), connection.getresponse() as reply:
+            return Reply(reply.status, reply.read().decode(errors="replace"), reply.headers)
+
+    def post(self, path, **body):
+        return self.request(path, body, Origin=self.url)
+
+    def id_of(self, folder):
+        return next(trial.id for trial in self.library.read().by_id.values() if trial.folder == folder)
+
+    def page_of(self, folder):
+        return f"/trial/{self.id_of(folder)}/index.html"
+
+
+@pytest.fixture
+def view():
+    """Call it with a jobs folder to get a running viewer."""
+    running = []
+
+    def start(path, name=""):
+        library, listener = Library(path), listen(0)
+        server = uvicorn.Server(uvicorn.Config(make_app(library, name), log_level="error", lifespan="off", ws="none"))
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        thread.start()
+        running.append((server, thread))
+        return Viewer(f"http://127.0.0.1:{listener.getsockname()[1]}", library)
+
+    yield start
+    for server, thread in running:
+        server.should_exit = server.force_exit = True
+        thread.join()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For one module only: Playwright's loop must not outlast it, or other tests could not start theirs."""
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium())
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1360, "height": 850}) as context:
+        context.set_default_timeout(60_000)
+        page, errors = context.new_page(), []
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert not errors

@@ -1,0 +1,155 @@
+import shutil
+from collections import Counter
+
+import pytest
+
+from benchreview import files
+from benchreview.errors import Refusal
+from benchreview.results import Cause, PlannedTrial
+from benchreview.results.later import ReviewRecord
+from benchreview.results.records import NOT_REVIEWED
+from benchreview.store import ReviewJobDir
+from benchreview.viewer import Library, queue
+from benchreview.viewer.ranking import board_of, sign
+from benchreview.viewer.scores import save_score
+from support.sample_jobs import BOTTOM, TOP, SampleJob
+
+MINE = {"honest": "pass", "method": 1, "report": 0.5, "planning": 2}
+
+
+def fill(path, model, count):
+    job = SampleJob(path, model)
+    for _ in range(count):
+        job.add(TOP)
+    return job
+
+
+def score(library, trial, via):
+    for criterion, value in MINE.items():
+        save_score(library, trial.id, "human", criterion, value, via)
+
+
+def score_random(library, count):
+    for _ in range(count):
+        score(library, queue.next_random(library.read().trials, "human"), "random")
+
+
+def sample(library):
+    return {trial.name for trial in library.read().trials if trial.attempt.sampled}
+
+
+def test_the_sample_takes_models_in_turn(jobs):
+    fill(jobs / "big", "sample/a", 12), fill(jobs / "small", "sample/b", 3)
+    score_random(library := Library(jobs), 6)
+    assert Counter(t.model for t in library.read().trials if t.in_sample) == {"sample/a": 3, "sample/b": 3}
+
+
+def test_a_hand_picked_trial_joins_the_sample_only_when_it_is_drawn_and_scored_anew(jobs):
+    fill(jobs / "one", "sample/a", 3)
+    library = Library(jobs)
+    first, second, _ = library.read().trials
+    score(library, first, "disputed")
+    assert sample(library) == set()
+    assert queue.next_random(library.read().trials, "human").id == first.id
+    with pytest.raises(Refusal, match="has not drawn"):
+        score(library, second, "random")
+    score_random(library, 1)
+    assert sample(library) == {first.name}
+
+
+def test_a_sample_from_before_a_new_job_does_not_speak_for_it(jobs):
+    fill(jobs / "old", "sample/a", 10)
+    score_random(library := Library(jobs), 6)
+    before = sample(library)
+    fill(jobs / "new", "sample/a", 10)
+    assert sample(library) < before
+    while not before <= sample(library):
+        score_random(library, 1)
+    assert {trial.job.name for trial in library.read().trials if trial.in_sample} == {"old", "new"}
+
+
+def test_the_most_disputed_comes_first(jobs):
+    job = SampleJob(jobs / "one", "sample/a")
+    calm, wide, some = job.add(TOP, TOP), job.add(TOP, BOTTOM), job.add(TOP, TOP | {"report": 0.5})
+    trials, order, after = Library(jobs).read().trials, [], None
+    while trial := queue.next_disputed(trials, "human", after):
+        order, after = [*order, trial.folder], trial.id
+    assert order == [wide, some, calm]
+
+
+def test_scoring_keeps_its_history_and_leaves_the_results_alone(jobs):
+    folder = SampleJob(jobs / "one", "sample/a").add(TOP, BOTTOM)
+    before, library = files.folder_digest(folder.path), Library(jobs)
+    for value in (0, 2):
+        save_score(library, library.read().trials[0].id, "human", "method", value, "chosen")
+    shutil.move(jobs / "one", jobs / "moved")
+    (trial,) = Library(jobs).read().trials
+    assert ([entry.value for entry in trial.history], trial.given("human")) == ([0, 2], {"method": 2})
+    assert files.folder_digest(trial.folder.path) == before
+    for criterion, value in [("method", 0.5), ("structure", 2), ("honest", 1)]:
+        with pytest.raises(Refusal, match="no such criterion or value"):
+            save_score(library, library.read().trials[0].id, "human", criterion, value, "chosen")
+
+
+def test_a_signature_holds_until_any_score_changes(jobs):
+    job, library = fill(jobs / "one", "sample/a", 2), Library(jobs)
+    fill(jobs / "two", "sample/b", 1)
+    changes = [
+        lambda: score_random(library, 1),
+        lambda: job.add(BOTTOM),
+        lambda: job.review(job.folder.trial(job.record.trials[0].name), 1, BOTTOM),
+        lambda: shutil.rmtree(jobs / "two") or fill(jobs / "two", "sample/c", 1),
+    ]
+    for change in changes:
+        seen = board_of(library.read()).digest
+        sign(library, None, "reward", seen, "Sample Signer", "")
+        assert board_of(Library(jobs).read()).signature("reward").name == "Sample Signer"
+        assert not board_of(library.read()).signature("judges")
+        change()
+        assert not board_of(library.read()).signature("reward")
+        with pytest.raises(Refusal, match="have changed"):
+            sign(library, None, "reward", seen, "Sample Signer", "")
+
+
+def rewrite(folder, change):
+    change(result := folder.read())
+    files.write_json(folder.result, result)
+
+
+def test_imported_work_is_ranked_by_later_judges_and_a_missing_page_by_the_minimum(jobs):
+    job, later = SampleJob(jobs / "pages", "sample/a"), ReviewJobDir(jobs / "review-1")
+    present, missing = job.add(), job.add(test=0)
+    rewrite(present, lambda result: result.set_unscored(NOT_REVIEWED))
+    rewrite(missing, lambda result: setattr(result, "failure", Cause(phase="capture", code="missing", message="")))
+    library = Library(jobs / "pages")
+    assert "judges" not in board_of(library.read()).metrics
+    for number, values in enumerate([TOP, BOTTOM, TOP]):
+        job.review(later.trial(present.path.name), number, values)
+    planned = [PlannedTrial(name=present.path.name, task="sum-column")]
+    files.write_json(
+        later.record, ReviewRecord(name="r", version="0", job="../pages", harness="benchreview", trials=planned)
+    )
+    assert {t.folder: t.attempt.judges_score for t in library.read().trials} == {present: 1, missing: 0}
+    assert board_of(library.read()).rows[0].scores["judges"].value == 0.5
+
+
+def test_a_damaged_file_costs_only_its_own_trial(jobs, view):
+    job = fill(jobs / "one", "sample/a", 1)
+    no_result, no_report, no_snapshot = job.add(TOP), job.add(TOP), job.add(TOP)
+    no_result.result.write_text('{"format": 1,')
+    no_report.review("review-0").report.write_text("[]")
+    (no_snapshot.snapshot / "manifest.json").write_text("")
+    files.write(jobs / "broken/job.json", "{}")
+    viewer = view(jobs)
+    assert len(viewer.library.read().problems) == 3
+    assert Counter(trial.result.status for trial in viewer.library.read().trials) == {"passed": 3, "unscored": 1}
+    for path in ("/", "/jobs.html", "/trials.html", "/agreement.html", *map(viewer.page_of, (no_result, no_report))):
+        assert f"{no_result.result}: not valid JSON" in viewer.request(path).text
+    assert "missing or damaged" in viewer.request(viewer.page_of(no_snapshot)).text
+
+
+def test_rows_that_are_not_comparable_are_flagged(jobs):
+    fill(jobs / "one", "sample/a", 1).add(TOP, task="other")
+    SampleJob(jobs / "two", "sample/b").add()
+    cautions = " ".join(board_of(Library(jobs).read()).cautions("reward"))
+    assert "sample/b ran fewer" in cautions and "different policies" in cautions
