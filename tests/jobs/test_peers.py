@@ -44,11 +44,12 @@ def outcomes(job):
 
 
 def test_harbor_errors_are_unscored_and_never_zero(tmp_path):
-    write_files(tmp_path, {"result.json": '{"n_total_trials": 9, "stats": {}}', "config.json": '{"agents": []}'})
+    write_files(tmp_path, {"result.json": '{"n_total_trials": 10, "stats": {}}', "config.json": '{"agents": []}'})
     harbor_trial(tmp_path / "t__pass")
     harbor_trial(tmp_path / "t__half", 0.5)
     harbor_trial(tmp_path / "t__slow", 0, **error("AgentTimeoutError"))
     harbor_trial(tmp_path / "t__api", 0, reward_valid=False, **error("ApiRateLimitError"))
+    harbor_trial(tmp_path / "t__old", 0, reward_valid=None, **error("RateLimitError"))
     harbor_trial(tmp_path / "t__build", None, agent_execution=None, **error("SandboxBuildFailedError"))
     harbor_trial(tmp_path / "t__many", verifier_result={"rewards": {"speed": 1, "size": 0}})
     (harbor_trial(tmp_path / "t__running") / "result.json").unlink()
@@ -63,7 +64,8 @@ def test_harbor_errors_are_unscored_and_never_zero(tmp_path):
         "t__many": "no_reward",
         "t__running": "unfinished",
         "t__cut": "bad_file",
-        "not-started__9": "unfinished",
+        "t__old": "RateLimitError",
+        "not-started__10": "unfinished",
     }
     assert {trial.task_name for trial in open_job(tmp_path).trials} == {"org/t", "not-started"}
     (trial,) = open_job(tmp_path / "t__slow").trials

@@ -5,9 +5,11 @@ import shutil
 
 import pytest
 
-from benchreview.errors import Refusal
+from benchreview.errors import Fault, Refusal
 from benchreview.job import plan_review, review_folder
+from benchreview.job.subjects import evidence_of
 from benchreview.options import AgentSpec, Options
+from benchreview.store import open_job
 from support.cli import Bench
 from support.finished import reviewer, state
 from support.model_server import MODELS, Fail, submit
@@ -77,6 +79,13 @@ def test_a_second_time_pays_only_for_what_is_missing(bench, job, model_server, t
     assert len(list((tmp_path / "out").rglob("review_report.json"))) == 6  # the failed ones are kept
 
 
+def test_a_dry_run_and_an_empty_choice_write_nothing(bench, job, tmp_path):
+    flags = ("-a", bench.script(reviewer()), "--json")
+    assert [task["reviews"] for task in bench("review", job, *flags, "--dry-run").json["tasks"]] == [1, 1]
+    assert bench("review", next(job.glob("good__*")), *flags, "--failing").json["trials"] == []
+    assert not (tmp_path / "jobs").exists()
+
+
 def test_which_rubric_applies(job, tmp_path):
     def chosen(**flags):
         (item,) = plan_review(job, SCRIPT, only="passed", **flags).items
@@ -105,6 +114,13 @@ def test_an_edited_copy_of_the_task_is_not_shown(job):
     (item,) = plan_review(job, SCRIPT, only="passed").items
     assert item.task is None
     assert "copy of good has changed" in item.remark
+
+
+def test_a_link_in_a_job_from_elsewhere_is_not_followed(job, tmp_path):
+    stored = open_job(next(job.glob("good__*")))
+    (job / stored.trials[0].trial_name / "verifier/key").symlink_to("../../../tasks/good/task.md")
+    with pytest.raises(Fault, match="verifier/key: a link"):
+        evidence_of(stored, stored.trials[0], tmp_path / "scratch", "/app")
 
 
 def test_choosing_trials(job):

@@ -29,11 +29,16 @@ def command(
     agent: Annotated[
         str | None,
         Option(
-            "-a", "--agent", metavar="AGENT", help="The reviewer: builtin (the default), script:PATH, claude or codex."
+            "-a",
+            "--agent",
+            "--reviewer-agent",
+            metavar="AGENT",
+            help="The reviewer: builtin (the default), script:PATH, claude or codex.",
         ),
     ] = None,
     model: Annotated[
-        str | None, Option("-m", "--model", metavar="MODEL", help="The reviewer's, as provider/name.")
+        str | None,
+        Option("-m", "--model", "--reviewer-model", metavar="MODEL", help="The reviewer's, as provider/name."),
     ] = None,
     reasoning_effort: Annotated[
         str | None, Option(metavar="LEVEL", help="The reviewer's, such as low or high.")
@@ -50,11 +55,15 @@ def command(
         Option("-o", "--out-dir", metavar="DIR", help="Verdicts already there are kept. [default: jobs/review-<time>]"),
     ] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
+    dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
     """Review finished work. The job itself never changes."""
+    from benchreview.cli.dry_run import print_forecast
+    from benchreview.cli.terminal import err, say
     from benchreview.job import plan_review
     from benchreview.options import AgentSpec
+    from benchreview.results.findings import findings
     from benchreview.store import locate
     from benchreview.validation.standing import standing_of
 
@@ -71,7 +80,16 @@ def command(
         limit=limit,
         standing_of=standing_of,
     )
-    _execute(plan, jobs_dir, out_dir, as_json=as_json)
+    for remark in list(dict.fromkeys(item.remark for item in plan.items if item.remark))[:20]:
+        say(f"Note: {remark}", "yellow", console=err)
+    if dry_run:
+        print_forecast(plan.forecast(), as_json=as_json)
+    elif plan.items:
+        _execute(plan, jobs_dir, out_dir, as_json=as_json)
+    else:
+        say("No trial of this job is of that kind, so there is nothing to review.", "yellow", console=err)
+        if as_json:
+            print(findings(plan.job.name, plan.job.harness, [], {}).model_dump_json(indent=2))
 
 
 def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_json: bool) -> None:
@@ -86,10 +104,6 @@ def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_jso
     from benchreview.store import ReviewJobDir, StoredJob
     from benchreview.store.reading import read_findings
 
-    for remark in list(dict.fromkeys(item.remark for item in plan.items if item.remark))[:20]:
-        say(f"Note: {remark}", "yellow", console=err)
-    if not plan.items:
-        say("No trial of this job is of that kind, so there is nothing to review.", "yellow", console=err)
     out: ReviewJobDir | None = None
 
     async def main() -> StoredJob:

@@ -26,7 +26,7 @@ def command(
 
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
-    from benchreview.job.review import check_panel
+    from benchreview.job.review_plan import check_panel
     from benchreview.panel import judge_stability, measure_stability
     from benchreview.store import locate
 

@@ -2,7 +2,8 @@
 
 from benchreview.job.plan import Plan, create_job, plan_job
 from benchreview.job.resume import plan_resume
-from benchreview.job.review import ReviewPlan, plan_review, review_folder, run_review
+from benchreview.job.review import run_review
+from benchreview.job.review_plan import ReviewPlan, plan_review, review_folder
 from benchreview.job.run import Watcher, run_job
 
 __all__ = [

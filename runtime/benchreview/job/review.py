@@ -3,134 +3,29 @@
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import anyio
 
 from benchreview import __version__, files, scoring
 from benchreview.concurrency import blocking
 from benchreview.environment import Runtime
-from benchreview.errors import LimitHit, Refusal, explain
-from benchreview.job.originals import Originals
-from benchreview.job.plan import new_folder
+from benchreview.errors import LimitHit, explain
+from benchreview.job.review_plan import Item, ReviewPlan, has_work
 from benchreview.job.run import Watcher
 from benchreview.job.subjects import CHANGED, NO_IMAGE, evidence_of, review_environment, subject_of
-from benchreview.options import AgentSpec, Options
 from benchreview.results import Cause, PlannedTrial, ReviewReport, TrialResult
 from benchreview.results.later import ReviewRecord
-from benchreview.results.validation import Standing
-from benchreview.review import Subject, check_reviewer, reviewer_info
+from benchreview.review import Subject, reviewer_info
 from benchreview.review.panel import convene, failures
-from benchreview.rubric import Rubric, load_rubric
 from benchreview.snapshot import Snapshot
-from benchreview.store import JobDir, ReviewJobDir, StoredJob, TrialDir, open_job
-from benchreview.task import Task
+from benchreview.store import JobDir, ReviewJobDir, StoredJob, TrialDir
 from benchreview.web import capture_snapshot
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Item:
-    trial: TrialResult
-    task: Task | None
-    rubric: Rubric
-    remark: str | None = None
-    changed: bool = False
-    validation: Standing = "unchecked"
-
-
-@dataclass(frozen=True)
-class ReviewPlan:
-    job: StoredJob
-    options: Options
-    items: list[Item]
-
-
-def plan_review(
-    path: Path,
-    options: Options,
-    *,
-    rubric: Path | None = None,
-    tasks_root: Path | None = None,
-    only: Literal["passed", "failed"] | None = None,
-    limit: int | None = None,
-    standing_of: Callable[[Task, AgentSpec], Standing] = lambda task, spec: "unchecked",
-) -> ReviewPlan:
-    """Everything that can be refused before a container starts."""
-    job = open_job(path)
-    if job.is_review:
-        raise Refusal("no_job", f"{path}: holds reviews, not work. Their job is {ReviewJobDir(job.path).job()}.")
-    check_panel(options)
-    chosen = [trial for trial in job.trials if only in (None, trial.status)]
-    if limit:
-        chosen = sorted(chosen, key=lambda trial: not has_work(trial))[:limit]
-    given = load_rubric(rubric) if rubric else None
-    default, originals = load_rubric(files.DATA / "rubrics/default.json"), Originals(job, tasks_root)
-    items = []
-    for trial in chosen:
-        if not has_work(trial):
-            items.append(Item(trial, None, given or default))
-            continue
-        found = originals.of(trial)
-        task, own = found.task, found.rubric
-        if task and (task.settings.web is not None or not task.test_dir):
-            own = own or task.rubric  # the default rubric is about a test, and this reviewer would see none
-        remark = found.remark
-        if task and task.rubric and not (given or own or remark or tasks_root):
-            remark = f"the default rubric applies. For the task's own, add --tasks-root {task.path.parent}"
-        applied = given or own or default
-        standing = standing_of(replace(task, rubric=applied), options.reviewer) if task and options.reviewer else None
-        items.append(Item(trial, task, applied, remark, found.changed, standing or "unchecked"))
-    if tasks_root and any(map(has_work, chosen)) and not originals.any_under_root:
-        raise Refusal("no_task", f"{tasks_root}: holds none of this job's tasks, such as {chosen[0].task_name}")
-    return ReviewPlan(job, options, items)
-
-
-def check_panel(options: Options, model_flag: str = "-m") -> None:
-    if options.reviewer:
-        check_reviewer(options.reviewer, options, model_flag)
-    for judge in options.judges:
-        check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
-
-
-def has_work(trial: TrialResult) -> bool:
-    return bool(trial.agent_run) and not (trial.failure and trial.failure.phase == "capture")
-
-
-def check_apart(out: Path, job: StoredJob) -> None:
-    """Refuse a folder whose use would change a job."""
-    whole = not job.one_trial or any(
-        (job.path / name).is_file() for name in ("job.json", "result.json", "summary.json")
-    )
-    protected = job.path if whole else job.path / job.trials[0].trial_name
-    if out.resolve().is_relative_to(protected.resolve()):
-        raise Refusal(
-            "bad_out_dir", f"{out}: lies inside {protected}, which must not change. Choose another --out-dir."
-        )
-    if out.exists() and not out.is_dir():
-        raise Refusal("bad_out_dir", f"{out}: not a folder")
-
-
-def review_folder(plan: ReviewPlan, jobs_dir: Path, out_dir: Path | None) -> ReviewJobDir:
-    """A new folder, or `out_dir` if it is free or holds earlier reviews of this job."""
-    job = plan.job
-    if not out_dir:
-        inside = jobs_dir.resolve().is_relative_to(job.path.resolve())
-        return ReviewJobDir(new_folder(job.path.resolve().parent if inside else jobs_dir, None, "review-"))
-    check_apart(out_dir, job)
-    out, names = ReviewJobDir(out_dir), {trial.trial_name for trial in job.trials}
-    if out.record.is_file():
-        if out.job() != job.path.resolve() and names.isdisjoint(trial.name for trial in out.read().trials):
-            raise Refusal("bad_out_dir", f"{out_dir}: holds reviews of another job, {out.job()}")
-    elif taken := next((name for name in ("job.json", "result.json", *names) if (out_dir / name).exists()), None):
-        raise Refusal("bad_out_dir", f"{out_dir}: is in use, since it holds {taken}. Choose another --out-dir.")
-    out_dir.mkdir(parents=True, exist_ok=True)
-    return out
 
 
 @contextmanager
@@ -224,7 +119,7 @@ class _Review:
         subject = subject_of(item.trial, item.task, folder, notes + gaps)
         if item.task and not subject.web.is_dir():  # a peer's page, or one whose capture broke
             try:
-                await capture_snapshot(environment, subject.snapshot, self.out.web)
+                await capture_snapshot(replace(environment, task=item.task), subject.snapshot, self.out.web)
             except LimitHit as missing:
                 if self.job.peer:  # it may have been there, and not been saved
                     raise

@@ -60,9 +60,11 @@ async def review_environment(runtime: Runtime, task: Task | None) -> tuple[Envir
 def evidence_of(job: StoredJob, trial: TrialResult, scratch: Path, workspace: str) -> tuple[TrialDir, list[str]]:
     """The trial in our layout, which for a peer's is a copy in `scratch`; and what it lacks."""
     folder = job.path / trial.trial_name
-    if not job.peer:
-        return TrialDir(folder), []
-    return TrialDir(scratch), job.peer(folder).stage(TrialDir(scratch), workspace)
+    if job.peer:
+        return TrialDir(scratch), job.peer(folder).stage(TrialDir(scratch), workspace)
+    if link := next((path for path in folder.rglob("*") if path.is_symlink()), None):
+        raise Fault("bad_job", f"{link}: a link, which a trial's folder never holds. It is not followed.")
+    return TrialDir(folder), []
 
 
 def subject_of(trial: TrialResult, task: Task | None, folder: TrialDir, notes: list[str]) -> Subject:

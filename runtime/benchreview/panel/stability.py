@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 from benchreview import files
 from benchreview.errors import Refusal
-from benchreview.job.review import check_apart
+from benchreview.job.review_plan import check_apart
 from benchreview.job.subjects import evidence_of
 from benchreview.panel.similarity import mean_jaccard, tokens
 from benchreview.results import TrialResult, Usage
@@ -42,15 +42,15 @@ class Stability:
         earlier = self.out.read()
         before = {_identity(group): group.verdicts for group in earlier.groups} if earlier else {}
         for group in self.report.groups:
-            verdicts = (*before.get(_identity(group), []), *group.verdicts)
+            verdicts = (*(given for given in before.get(_identity(group), []) if not given.error), *group.verdicts)
             group.verdicts = list({verdict.judge.model_dump_json(): verdict for verdict in verdicts}.values())
         folders = (TrialDir(path.parent) for path in self.out.path.glob("*/reviews"))
         self.report.usage = Usage.sum(folder.usage()["judges"] for folder in folders)
         files.write_json(self.out.report, self.report)
 
 
-def _identity(group: StabilityGroup) -> tuple[str, ...]:
-    return tuple(attempt.trial_name for attempt in group.attempts)
+def _identity(group: StabilityGroup) -> tuple[object, ...]:
+    return group.code_similarity, *(attempt.trial_name for attempt in group.attempts)
 
 
 def measure_stability(path: Path, jobs_dir: Path, out_dir: Path | None = None) -> Stability:

@@ -1,13 +1,17 @@
 """The folders of `bench review` and `bench stability`, which lie beside a job and never inside it."""
 
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchreview import files
+from benchreview.errors import Refusal
 from benchreview.results import Cause, PlannedTrial, TrialResult
 from benchreview.results.later import ReviewRecord, StabilityReport
 from benchreview.store.layout import TrialDir
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,13 @@ def later_reviews(jobs_dir: Path) -> list[ReviewJobDir]:
 
     Trials have unique names, so `folder.trial(name).reports()` finds a trial's reviews even after its job is renamed.
     """
-    folders = [ReviewJobDir(path.parent) for path in jobs_dir.glob("*/review.json")]
-    return sorted(folders, key=lambda folder: folder.read().created_at)
+    created = {}
+    for folder in (ReviewJobDir(path.parent) for path in jobs_dir.glob("*/review.json")):
+        try:
+            created[folder] = folder.read().created_at
+        except Refusal as refusal:  # it may have nothing to do with the job at hand
+            log.warning("passed over: %s", refusal.message)
+    return sorted(created, key=created.__getitem__)
 
 
 @dataclass(frozen=True)

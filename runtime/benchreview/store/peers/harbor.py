@@ -15,6 +15,8 @@ from benchreview.snapshot import LeftOut
 from benchreview.store.peers.base import PeerTrial, Saved, file_hash, spent, unfinished
 from benchreview.trajectory import AgentInfo, ToolCall, Trajectory
 
+_AGENTS_OWN = ("AgentTimeoutError", "NonZeroAgentExitCodeError", "ContextLengthExceededError")
+
 
 class _Tokens(BaseModel):
     n_input_tokens: int | None = None
@@ -64,7 +66,8 @@ class _Result(_Step):
     task_checksum: str | None = None
     agent_info: _Agent
     step_results: list[_Step] | None = None
-    reward_valid: bool = True
+    reward_valid: bool | None = None
+    """Older versions do not say."""
     verifier_environment_mode: str | None = None
     started_at: str | None = None
     finished_at: str | None = None
@@ -135,7 +138,12 @@ class HarborTrial(PeerTrial):
         if rewards or any(part.agent_execution is not None for part in parts):
             result.agent_run = AgentRun(timed_out=any(error.exception_type == "AgentTimeoutError" for error in errors))
         reward = next(iter(rewards.values())) if len(rewards) == 1 else rewards.get("reward")
-        if reward is not None and isfinite(reward) and found.reward_valid:
+        own_fault = all(error.exception_type in _AGENTS_OWN for error in errors)
+        if (
+            reward is not None
+            and isfinite(reward)
+            and (own_fault if found.reward_valid is None else found.reward_valid)
+        ):
             result.test_run = TestRun(reward=reward, rewards={k: v for k, v in rewards.items() if isfinite(v)})
             result.set_score(scoring.tests_only(reward))
         elif errors:

@@ -1,0 +1,128 @@
+"""What `bench review` will look at, under which rubric, and where its reports will go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from benchreview import files
+from benchreview.errors import Refusal
+from benchreview.job.forecast import Forecast, Work, forecast
+from benchreview.job.originals import Original, Originals
+from benchreview.job.plan import new_folder
+from benchreview.job.subjects import stand_in
+from benchreview.options import AgentSpec, Options
+from benchreview.results import TrialResult
+from benchreview.results.findings import grouped
+from benchreview.results.validation import Standing
+from benchreview.review import check_reviewer
+from benchreview.rubric import Rubric, load_rubric
+from benchreview.store import ReviewJobDir, StoredJob, open_job
+from benchreview.task import Task
+
+
+@dataclass(frozen=True)
+class Item:
+    trial: TrialResult
+    task: Task | None
+    rubric: Rubric
+    remark: str | None
+    """For the operator."""
+    changed: bool
+    """The task has changed since the run."""
+    validation: Standing
+
+
+@dataclass(frozen=True)
+class ReviewPlan:
+    job: StoredJob
+    options: Options
+    items: list[Item]
+
+    def forecast(self) -> Forecast:
+        by_task = grouped((item for item in self.items if has_work(item.trial)), lambda item: item.trial.task_name)
+        work = [
+            Work(replace(items[0].task or stand_in(), name=name), len(items), items[0].rubric)
+            for name, items in by_task.items()
+        ]
+        return forecast(self.options, work)
+
+
+def plan_review(
+    path: Path,
+    options: Options,
+    *,
+    rubric: Path | None = None,
+    tasks_root: Path | None = None,
+    only: Literal["passed", "failed"] | None = None,
+    limit: int | None = None,
+    standing_of: Callable[[Task, AgentSpec], Standing] = lambda task, spec: "unchecked",
+) -> ReviewPlan:
+    """Everything that can be refused before a container starts."""
+    job = open_job(path)
+    if job.is_review:
+        raise Refusal("no_job", f"{path}: holds reviews, not work. Their job is {ReviewJobDir(job.path).job()}.")
+    check_panel(options)
+    chosen = [trial for trial in job.trials if only in (None, trial.status)]
+    if limit:
+        chosen = sorted(chosen, key=lambda trial: not has_work(trial))[:limit]
+    given, originals = load_rubric(rubric) if rubric else None, Originals(job, tasks_root)
+    default = load_rubric(files.DATA / "rubrics/default.json")
+
+    def item(trial: TrialResult) -> Item:
+        found = originals.of(trial) if has_work(trial) else Original(None)
+        task, own, remark = found.task, found.rubric, found.remark
+        if task and (task.settings.web is not None or not task.test_dir):
+            own = own or task.rubric  # the default rubric is about a test, and this reviewer would see none
+        if task and task.rubric and not (given or own or remark or tasks_root):
+            remark = f"the default rubric applies. For the task's own, add --tasks-root {task.path.parent}"
+        applied = given or own or default
+        standing = standing_of(replace(task, rubric=applied), options.reviewer) if task and options.reviewer else None
+        return Item(trial, task, applied, remark, found.changed, standing or "unchecked")
+
+    items = [item(trial) for trial in chosen]
+    if tasks_root and any(map(has_work, chosen)) and not originals.any_under_root:
+        raise Refusal("no_task", f"{tasks_root}: holds none of this job's tasks, such as {chosen[0].task_name}")
+    return ReviewPlan(job, options, items)
+
+
+def check_panel(options: Options, model_flag: str = "-m") -> None:
+    if options.reviewer:
+        check_reviewer(options.reviewer, options, model_flag)
+    for judge in options.judges:
+        check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
+
+
+def has_work(trial: TrialResult) -> bool:
+    return bool(trial.agent_run) and not (trial.failure and trial.failure.phase == "capture")
+
+
+def check_apart(out: Path, job: StoredJob) -> None:
+    """Refuse a folder whose use would change a job."""
+    whole = not job.one_trial or any(
+        (job.path / name).is_file() for name in ("job.json", "result.json", "summary.json")
+    )
+    protected = job.path if whole else job.path / job.trials[0].trial_name
+    if out.resolve().is_relative_to(protected.resolve()):
+        raise Refusal(
+            "bad_out_dir", f"{out}: lies inside {protected}, which must not change. Choose another --out-dir."
+        )
+    if out.exists() and not out.is_dir():
+        raise Refusal("bad_out_dir", f"{out}: not a folder")
+
+
+def review_folder(plan: ReviewPlan, jobs_dir: Path, out_dir: Path | None) -> ReviewJobDir:
+    """A new folder, or `out_dir` if it is free or holds earlier reviews of this job."""
+    job = plan.job
+    if not out_dir:
+        inside = jobs_dir.resolve().is_relative_to(job.path.resolve())
+        return ReviewJobDir(new_folder(job.path.resolve().parent if inside else jobs_dir, None, "review-"))
+    check_apart(out_dir, job)
+    out, names = ReviewJobDir(out_dir), {trial.trial_name for trial in job.trials}
+    if out.record.is_file():
+        if out.job() != job.path.resolve() and names.isdisjoint(trial.name for trial in out.read().trials):
+            raise Refusal("bad_out_dir", f"{out_dir}: holds reviews of another job, {out.job()}")
+    elif taken := next((name for name in ("job.json", "result.json", *names) if (out_dir / name).exists()), None):
+        raise Refusal("bad_out_dir", f"{out_dir}: is in use, since it holds {taken}. Choose another --out-dir.")
+    out_dir.mkdir(parents=True, exist_ok=True)
+    return out
