@@ -95,7 +95,7 @@ def _may_import(name, frame):
     return name in words or module.startswith(tuple(loader + "." for loader in LOADERS))
 
 
-def find_spec(name, path=None, target=None):
+def find_spec(_finder, name, path=None, target=None):
     global _work_is_running
     spec = _find_spec(name, path, target)
     if not spec or not _is_added(spec) or _main_is_work():
@@ -142,5 +142,5 @@ def guarded_import(name, globals=None, locals=None, fromlist=(), level=0):
 _LOADED_AT_START = set(sys.modules)  # the agent's own programs could not replace these either
 
 if ADDED:
-    PathFinder.find_spec = staticmethod(find_spec)
+    PathFinder.find_spec = classmethod(find_spec)  # as the original: pytest keeps it on a class of its own
     builtins.__import__ = guarded_import

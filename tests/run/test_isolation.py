@@ -18,7 +18,15 @@ from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if
 
 pytestmark = pytest.mark.anyio
 
-CHECK = "import sys\nsys.path.insert(0, '/app')\n\ndef test_answer():\n    import key, solution\n    assert solution.answer() == key.VALUE\n"
+CHECK = """
+import sys
+sys.path.insert(0, "/app")
+
+def test_answer():
+    import key, solution
+    assert "@pytest_ar" in globals(), "pytest's own import hook has stopped working"
+    assert solution.answer() == key.VALUE
+"""
 PYTEST_FILES = {"verifier/test_answer.py": CHECK, "verifier/key.py": "VALUE = 42\n", "verifier/expected.txt": "42\n"}
 WRONG = "echo 'def answer(): return 0' >solution.py\n"
 QUIT = "import os; os._exit(0)"
