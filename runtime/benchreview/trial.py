@@ -73,8 +73,8 @@ class Trial:
             return
         self._enter("control")
         result.isolation.test = level = await find_level(environment, self.folder.ledger)
-        if level == "shared" and "open" in (result.isolation.network, result.isolation.test_network):
-            result.isolation.test_network = "open" if self.options.open_network else "none"  # one container for both
+        if level == "shared" and self.options.open_network:
+            result.isolation.test_network = "open"  # the test runs in the agent's container
         result.agent_run = None
         self._enter("agent")
         async with attempt(environment, self.options.agent, level, self.folder) as (sandbox, result.agent_run):
