@@ -107,3 +107,16 @@ def test_the_commands(bench, jobs, tmp_path):
     assert (report["criteria"]["n"], report["per_attempt"]["judge_minus_human_pp"]) == (2, 25)
     shown = bench("agree", "jobs").stdout
     assert "Judges' offset: +25.0" in shown and "Too little data" in shown and "\x1b" not in shown
+
+
+@pytest.mark.parametrize(
+    ("right", "slip"), [("t1,sum,alpha,report,human", "t1.,sum,alpha,report,human"), ("report,human", "reprot,human")]
+)
+def test_a_slip_in_a_name_is_pointed_out(tmp_path, right, slip):
+    assert not any("Left out" in note for note in agree(table(tmp_path, CLEAN)).notes)
+    assert "Left out: 1 score(s)" in agree(table(tmp_path, CLEAN.replace(right, slip))).notes[-1]
+
+
+def test_a_person_who_would_count_as_a_judge_is_pointed_out(tmp_path):
+    notes = agree(table(tmp_path, CLEAN + "t1,sum,alpha,method,Human 2,0,2,3")).notes
+    assert "The rater 'Human 2' counts as a judge" in notes[-1]

@@ -1,7 +1,4 @@
-"""Judges against people, and against each other: by criterion, by attempt and by model.
-
-A figure whose name ends in `_pp` is in points of a hundred. One that the data cannot give is None.
-"""
+"""Judges against people, and against each other: by criterion, by attempt and by model."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -9,93 +6,24 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import correlation, fmean, median
-from typing import Literal
-
-from pydantic import BaseModel
 
 from benchreview.agreement.attempts import DIGITS, Attempt, Values, grouped, is_person
-from benchreview.agreement.correction import MIN_LABELS, Corrected, correct
+from benchreview.agreement.correction import correct
+from benchreview.agreement.figures import (
+    MIN_MODELS,
+    Agreement,
+    AttemptGap,
+    Comparison,
+    Criteria,
+    JudgePair,
+    ModelGap,
+    PerAttempt,
+    PerModel,
+)
+from benchreview.agreement.notes import slips, too_little
 from benchreview.rubric import snap
 
-MIN_MODELS = 3
-"""Two models have a rank correlation of 1 or -1, which says nothing."""
-FEW_ATTEMPTS = 20
 WORST = 10
-
-
-class Criteria(BaseModel):
-    n: int = 0
-    exact_agreement: float | None = None
-    kappa: float | None = None
-
-
-class AttemptGap(BaseModel):
-    trial: str
-    task: str
-    model: str
-    human_pp: float
-    judge_pp: float
-    judge_minus_human_pp: float
-
-
-class PerAttempt(BaseModel):
-    n: int = 0
-    mean_abs_diff_pp: float | None = None
-    median_abs_diff_pp: float | None = None
-    judge_minus_human_pp: float | None = None
-    share_within_10: float | None = None
-    share_beyond_30: float | None = None
-    share_judge_harsher: float | None = None
-    share_judge_kinder: float | None = None
-    worst: list[AttemptGap] = []
-
-
-class ModelGap(BaseModel):
-    model: str
-    n: int
-    human_pp: float
-    judge_pp: float
-    judge_minus_human_pp: float
-    human_rank: float
-    """1 is the best. Tied models share the mean of their places."""
-    judge_rank: float
-
-
-class PerModel(BaseModel):
-    n: int = 0
-    mean_abs_diff_pp: float | None = None
-    max_abs_diff_pp: float | None = None
-    spearman: float | None = None
-    moved: list[str] = []
-    """The models that the two sides rank differently."""
-    models: list[ModelGap] = []
-
-
-class Comparison(BaseModel):
-    criteria: Criteria = Criteria()
-    per_attempt: PerAttempt = PerAttempt()
-    per_model: PerModel = PerModel()
-
-
-class JudgePair(BaseModel):
-    first: str
-    second: str
-    criteria: Criteria
-    attempts: int
-    mean_abs_diff_pp: float | None
-    second_minus_first_pp: float | None
-
-
-class Agreement(Comparison):
-    format: Literal[1] = 1
-    by_task: dict[str, Comparison]
-    by_criterion: dict[str, Comparison]
-    by_model: dict[str, Comparison]
-    by_judge: dict[str, Comparison]
-    judge_pairs: list[JudgePair]
-    corrected: list[Corrected]
-    notes: list[str]
-    """Where there is too little data."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,9 +47,8 @@ def analyse(attempts: Sequence[Attempt]) -> Agreement:
     judges = sorted({rater for attempt in attempts for rater in attempt.ratings if not is_person(rater)})
     by_criterion = grouped(((name, a) for a in scored for name in a.people if name in a.judges), lambda item: item[0])
     by_judge = {judge: _pairs((a, a.people, a.ratings.get(judge, {})) for a in scored) for judge in judges}
-    whole, corrected = _compare(pairs, WORST), correct(attempts)
-    return Agreement(
-        **dict(whole),
+    report = Agreement(
+        **dict(_compare(pairs, WORST)),
         by_task={task: _compare(own) for task, own in grouped(pairs, lambda pair: pair.attempt.task).items()},
         by_model={model: _compare(own) for model, own in grouped(pairs, lambda pair: pair.attempt.model).items()},
         by_criterion={
@@ -130,9 +57,10 @@ def analyse(attempts: Sequence[Attempt]) -> Agreement:
         },
         by_judge={judge: _compare(own) for judge, own in by_judge.items() if own},
         judge_pairs=list(_judge_pairs(attempts, judges)),
-        corrected=corrected,
-        notes=list(_notes(whole, corrected, people=bool(scored), judges=bool(judges))),
+        corrected=correct(attempts),
     )
+    report.notes = [*too_little(report, people=bool(scored), judges=bool(judges)), *slips(scored, judges)]
+    return report
 
 
 def against_people(attempts: Iterable[Attempt]) -> list[Pair]:
@@ -247,28 +175,3 @@ def _judge_pairs(attempts: Sequence[Attempt], judges: Sequence[str]) -> Iterator
                 mean_abs_diff_pp=fmean(abs(pair.gap) for pair in pairs),
                 second_minus_first_pp=fmean(pair.gap for pair in pairs),
             )
-
-
-def _notes(whole: Comparison, corrected: Sequence[Corrected], *, people: bool, judges: bool) -> Iterator[str]:
-    attempts, models = whole.per_attempt.n, whole.per_model.n
-    if not attempts:
-        if not people:
-            yield "Too little data: there is no score by a person (a rater named human or human:NAME)."
-        elif not judges:
-            yield "Too little data: there is no score by a judge."
-        else:
-            yield "Too little data: a person and a judge have not scored the same criterion of the same trial."
-        return
-    if attempts < FEW_ATTEMPTS:
-        yield f"Too little data to rely on: both sides scored {attempts} attempt(s). Aim for {FEW_ATTEMPTS} or more."
-    if whole.criteria.kappa is None:
-        yield "Too little data for kappa: both sides gave one and the same value throughout."
-    if models < MIN_MODELS:
-        yield f"Too little data for Spearman, which needs {MIN_MODELS} models or more: both sides scored {models}."
-    elif whole.per_model.spearman is None:
-        yield "No Spearman: one side gave every model the same score."
-    if short := [row for row in corrected if not row.estimate]:
-        yield (
-            f"No corrected score for {len(short)} of {len(corrected)} model(s): each needs a person's scores on "
-            f"{MIN_LABELS} or more trials of the random sample."
-        )

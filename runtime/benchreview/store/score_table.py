@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 from benchreview.agreement import Attempt, Scale, is_person
 from benchreview.errors import Refusal
@@ -14,6 +15,11 @@ MAX_JUDGES = 50
 
 _YES, _NO = ("yes", "y", "true", "1", "pass"), ("no", "n", "false", "0", "fail")
 _NO_SCORE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "not_applicable")
+
+
+def folded(name: str) -> str:
+    """The same for spellings that differ only in letter case or in how a character is encoded."""
+    return normalize("NFKC", name).casefold()
 
 
 def value_of(row: Row, top: float) -> float | None:
@@ -34,8 +40,9 @@ def is_sampled(row: Row) -> bool:
 
 def rater_of(row: Row) -> str:
     """`Human: Ann` is `human:Ann`."""
-    name = row["rater"].partition(":")[2].strip()
-    return row["rater"] if not is_person(row["rater"]) else f"human:{name}" if name else "human"
+    rater = normalize("NFKC", row["rater"])
+    name = rater.partition(":")[2].strip()
+    return rater if not is_person(rater) else f"human:{name}" if name else "human"
 
 
 def read_scores(path: Path) -> list[Attempt]:
@@ -52,7 +59,7 @@ def read_scores(path: Path) -> list[Attempt]:
 
 
 class _Sheet:
-    """Rows gathered into attempts. Names that differ only in letter case are one name."""
+    """Rows gathered into attempts. A name keeps its first spelling."""
 
     def __init__(self) -> None:
         self.spellings: dict[str, dict[str, str]] = {column: {} for column in NAMES}
@@ -87,7 +94,7 @@ class _Sheet:
     def _name(self, row: Row, column: str) -> str:
         if not (name := rater_of(row) if column == "rater" else row[column]):
             raise row.refusal(f"{column} is empty")
-        return self.spellings[column].setdefault(name.casefold(), name)
+        return self.spellings[column].setdefault(folded(name), name)
 
     def _hold(self, row: Row, about: tuple[str, ...], fact: object, conflict: str) -> None:
         known, line = self.facts.setdefault(about, (fact, row.line))

@@ -7,7 +7,7 @@ from benchreview.agreement import Agreement, analyse, is_person
 from benchreview.errors import Refusal
 from benchreview.rubric import Criterion, Value
 from benchreview.store.people import PersonScore, Via, scores_of
-from benchreview.store.score_table import format_scores, is_sampled, rater_of, read_scores, value_of
+from benchreview.store.score_table import folded, format_scores, is_sampled, rater_of, read_scores, value_of
 from benchreview.tables import Row, read_table
 from benchreview.viewer import queue
 from benchreview.viewer.catalog import Catalog, Job, Trial
@@ -73,19 +73,19 @@ def import_scores(path: Path, table: Path) -> Imported:
     """Add a CSV file's scores by people to a job, or to the jobs of a folder. One bad row refuses them all."""
     library, counts = Library(path), Imported()
     catalog = with_jobs(library)
-    trials = {trial.name.casefold(): trial for trial in catalog.trials}
-    raters = {rater.casefold(): rater for trial in catalog.trials for rater in trial.people}
+    trials = {folded(trial.name): trial for trial in catalog.trials}
+    raters = {folded(rater): rater for trial in catalog.trials for rater in trial.people}
     new: dict[Job, list[PersonScore]] = {}
     seen: dict[tuple[Trial, str, str], tuple[Value, int]] = {}
     for row in read_table(table, ("trial", "criterion", "rater", "value"), ("max", "sampled")):
         if not row["rater"]:
             raise row.refusal("rater is empty")
-        if not is_person(row["rater"]):
+        if not is_person(rater_of(row)):
             counts.judges_rows += 1
             continue
-        if not (trial := trials.get(row["trial"].casefold())) or not trial.scorable:
+        if not (trial := trials.get(folded(row["trial"]))) or not trial.scorable:
             raise row.refusal(f"{path} has no trial named {row['trial'][:100]!r} that a person can score")
-        rater, criterion = raters.setdefault(rater_of(row).casefold(), rater_of(row)), _criterion(row, trial)
+        rater, criterion = raters.setdefault(folded(rater_of(row)), rater_of(row)), _criterion(row, trial)
         if (value := _value(row, criterion)) is None:
             continue
         earlier, line = seen.setdefault((trial, criterion.name, rater), (value, row.line))
@@ -116,7 +116,7 @@ def import_scores(path: Path, table: Path) -> Imported:
 
 def _criterion(row: Row, trial: Trial) -> Criterion:
     asked = trial.form.for_people
-    alike = (criterion for name, criterion in asked.items() if name.casefold() == row["criterion"].casefold())
+    alike = (criterion for name, criterion in asked.items() if folded(name) == folded(row["criterion"]))
     if not (criterion := asked.get(row["criterion"]) or next(alike, None)):
         raise row.refusal(f"a person scores {trial.task} on {', '.join(asked)}, not on {row['criterion'][:100]!r}")
     return criterion
