@@ -166,11 +166,10 @@ async def _require_tools(runs: _Runs, level: Level) -> None:
     if await runs.failure(NOP, level, folder) and (line := missing_tool(folder.verifier)):
         if await oracle_passes(environment, level, runs.ledger):
             return
-        flag = "--open-network" if level == "shared" else "--test-open-network"
         raise Fault(
             "test_needs_network",
             f"the test of {environment.task.name} cannot get its tools while sealed, so it would fail any work. "
-            f"Add {flag}, or install them in the image. The test said: {line}",
+            f"Add --test-open-network, or install them in the image. The test said: {line}",
         )
     files.write(await _tested(runs, "tools", level), "")
 

@@ -93,6 +93,10 @@ def test_shorthands_of_a_task_md(tmp_path):
     assert task.prompt == "Be honest.\n\nWrite a heading:\n## prompt"
 
 
+def test_harbor_builds_the_dockerfile_whatever_the_key_image_says(tmp_path):
+    assert load_task(harbor_task(tmp_path, '[environment]\nimage = "some:tag"')).settings.sandbox.docker_image is None
+
+
 def test_a_phase_overrides_the_network_of_its_environment(tmp_path):
     toml = '[environment]\nallow_internet = true\n[agent]\nnetwork_mode = "allowlist"\nallowed_hosts = ["a.test"]\n'
     task = load_task(harbor_task(tmp_path / "listed", toml))

@@ -119,6 +119,8 @@ def load_task(path: Path) -> Task:
     benchflow = (path / "task.md").is_file()
     source = path / ("task.md" if benchflow else "task.toml")
     raw, prompt = read_markdown(source) if benchflow else (read_toml(source), "")
+    if not benchflow and isinstance(raw.get("environment"), dict) and (path / "environment/Dockerfile").is_file():
+        raw["environment"].pop("image", None)  # BenchFlow's other name for docker_image, which Harbor does not read
     settings = files.parse(Settings, raw, source)
     if not benchflow:
         prompt = read_instruction(source := path / "instruction.md")

@@ -119,8 +119,8 @@ def _artifacts_only(environment: Environment, snapshot: Snapshot) -> Snapshot:
 
 def is_sealed(environment: Environment, level: Level) -> bool:
     options = environment.runtime.options
-    network = network_of(environment.task, options, "verifier")
-    return network != "allowlist" and not options.open_network if level == "shared" else network == "none"
+    in_open_container = level == "shared" and options.open_network
+    return network_of(environment.task, options, "verifier") == "none" and not in_open_container
 
 
 def _attempts(environment: Environment) -> Path:
