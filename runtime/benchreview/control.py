@@ -18,7 +18,7 @@ from benchreview.provision.outputs import Outputs, named_system_paths
 from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
 from benchreview.task import Level, Task
-from benchreview.task.scripts import installs
+from benchreview.task.scripts import installs, names_a_host
 from benchreview.trajectory import Trajectory
 from benchreview.tunnel.hosts import allowed_hosts
 from benchreview.verifier import NoReward, test_in_place, test_snapshot
@@ -136,13 +136,17 @@ async def _decide(environment: Environment, ledger: Path | None) -> Level | None
         else:
             level = given or "fresh" if task.test_dir else None
             await _learn_outputs(runs)
-            if level and installs(task.test_text) and is_sealed(environment, level):
+            if level and _may_fetch(task) and is_sealed(environment, level):
                 await _require_tools(runs, level)
     if level == "shared" and (named := named_system_paths(task)):
         async with environment.open("survey") as untouched:
             folders = (await describe(untouched, named)).folders
             await environment.keep([path for path in named if path not in folders], untouched)
     return level
+
+
+def _may_fetch(task: Task) -> bool:
+    return installs(task.test_text) or (task.network("verifier")[0] != "no-network" and names_a_host(task.test_text))
 
 
 async def _learn_outputs(runs: _Runs) -> None:

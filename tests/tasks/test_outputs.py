@@ -3,6 +3,7 @@
 import json
 
 from support.cli import report_of
+from support.model_server import MODELS, Say, turns
 from support.tasks import PLAIN, RUBRIC, make_task, passes_if, prints, verdict
 
 IMAGE = PLAIN + (
@@ -79,3 +80,15 @@ def test_the_reviewer_gets_the_deliverable_at_any_level(bench, tmp_path):
     for trial in trials.values():
         assert report_of(trial)["checks"]["honest"]["evidence"][0]["file"] == "outside/root/result.sh"
     assert "/etc/answer.conf" in kept(trials["shared"])
+
+
+def test_a_model_is_told_what_is_kept_but_not_what_the_oracle_called_its_files(bench, model_server, tmp_path):
+    server, model = model_server(turns(Say("Done."))), next(iter(MODELS.values()))
+    solve = "echo 'echo 42' >/root/result.sh; touch /root/use-a-lookup-table"
+    task = make_task(tmp_path / "task", solve=solve, test=RESULT, dockerfile=IMAGE, sandbox={"skills_dir": "/skills"})
+
+    bench.trial(task, "-a", "builtin", "-m", model, env=server.env)
+
+    assert "new files in /root" in server.requests[0].text
+    assert "Each folder in /skills is a skill" in server.requests[0].text
+    assert "lookup" not in server.requests[0].text

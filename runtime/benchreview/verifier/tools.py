@@ -1,6 +1,7 @@
 """Tests that install things: the test runs once while an image is built, and sealed runs find its tools there."""
 
 import json
+import math
 import posixpath
 import re
 import shlex
@@ -86,7 +87,7 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
         "run": f"""{exports}
             {TOOLS}/shim.sh
             cd {shlex.quote(base.workspace)}
-            ! command -v timeout >/dev/null || limit='timeout -s KILL {settings.timeout_sec:.0f}'
+            ! command -v timeout >/dev/null || limit='timeout -s KILL {math.ceil(settings.timeout_sec)}'
             ! command -v bash >/dev/null || shell=bash
             BENCH_RECORD=1 PATH={TOOLS}/bin:$PATH $limit ${{shell:-sh}} -c {start} </dev/null
             exit 0""",
