@@ -4,7 +4,7 @@
 // could come in. It draws, and delivers its events, only at points that the page's own behaviour decides.
 
 function steppedClock(bench) {
-  const FRAME = 1000 / 60, EPOCH = Date.UTC(2026, 0, 15, 10, 9, 0);
+  const FPS = 60, EPOCH = Date.UTC(2026, 0, 15, 10, 9, 0);
   const RealDate = Date, { realNow, realFrame, after, nextTask } = bench;
   const timers = new Map(), frames = new Map(), pending = new Set(), heard = new Set(), shadows = [];
   let now = 0, skew = 0, lastId = 0, depth = 0, reads = 0, began = realNow(), posted = false, observes = false;
@@ -143,7 +143,7 @@ function steppedClock(bench) {
 
   async function step(end) {
     const animations = running(), left = animations.map(timeLeft);
-    const frame = frames.size ? (Math.floor(now / FRAME + 1e-6) + 1) * FRAME : Infinity;
+    const frame = frames.size ? ((Math.floor((now * FPS) / 1000 + 1e-6) + 1) * 1000) / FPS : Infinity;
     const second = (Math.floor(now / 1000) + 1) * 1000;
     let next = Math.min(end, frame, second);
     for (const timer of timers.values()) next = Math.min(next, timer.at);
@@ -159,7 +159,8 @@ function steppedClock(bench) {
       await run(timer.run);
     }
     depth = 0;
-    for (const [id, callback] of now === frame ? [...frames] : []) if (frames.delete(id)) await run(() => callback(now));
+    const due = now > frame - 1e-4 ? [...frames] : [];
+    for (const [id, callback] of due) if (frames.delete(id)) await run(() => callback(now));
     await run(() => {});
     for (let turn = 0; posted && turn < 20; turn++) {
       posted = false;

@@ -16,7 +16,7 @@ from playwright.async_api import Browser as PlaywrightBrowser
 from playwright.async_api import CDPSession, Error, async_playwright
 
 from benchreview import files
-from benchreview.errors import BenchError, Fault, LimitHit, explain
+from benchreview.errors import BenchError, Fault, LimitHit, Refusal, explain
 from benchreview.sandbox import Backend, Process, Spec
 from benchreview.sandbox.base import STDOUT
 
@@ -76,6 +76,14 @@ class Browser:
         """Answers even while a page does not."""
         found = await self._session.send("SystemInfo.getProcessInfo")
         return {item["id"]: item["cpuTime"] for item in found["processInfo"] if item["type"] in ("renderer", "GPU")}
+
+    async def check_selectors(self, selectors: list[str]) -> None:
+        """On a blank page, where a failure cannot be the doing of the page under test."""
+        if selectors:
+            async with await self.chromium.new_page() as page:
+                check = "(text) => { try { document.querySelector(text) } catch { return true } }"
+                if bad := await page.evaluate(f"(all) => all.find({check})", selectors):
+                    raise Refusal("bad_scenario", f"the scenario: {bad!r} is not a valid CSS selector")
 
     async def busy_since(self, earlier: Load) -> float:
         """The CPU time of the busiest process."""

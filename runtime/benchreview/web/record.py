@@ -27,6 +27,7 @@ STEPS_SEC = 600
 
 async def record(backend: Backend, site: Site, settings: WebSettings, folder: Path) -> Recording:
     async with open_browser(backend) as browser:
+        await browser.check_selectors(settings.scenario.selectors if settings.scenario else [])
         recorder = Recorder(Stage(browser, Traffic(site)), stepped=settings.clock == "auto")
         await recorder.survey()
         await (recorder.play(settings.scenario) if settings.scenario else recorder.try_controls())
@@ -147,7 +148,7 @@ class Recorder:
             capture.notes.append("The page chokes the browser: it ran at under 10 frames a second, without a GPU.")
         if capture.blocked_requests and self.errors:
             capture.notes.append("Some errors may follow from the blocked requests, as when a library is missing.")
-        sources = {f"sources/{files.valid_text(name)}": code for name, code in traffic.sources.items()}
+        sources = {f"sources/{name}": code for name, code in traffic.sources.items()}
         sources["artifact.html"] = traffic.site.read(traffic.site.page) or b""
         texts = {name: code.decode("utf-8-sig", errors="replace").encode() for name, code in sources.items()}
         for name, content in (self.content | texts).items():

@@ -44,8 +44,6 @@ class Capture(BaseModel):
     dialogs: list[Dialog] = []
     page_height: int | None = None
     blank_tiles: list[str] = []
-    files: dict[str, str] = {}
-    """The SHA-256 of every other file."""
 
 
 class Recording(BaseModel):
@@ -67,9 +65,10 @@ class Recording(BaseModel):
         """Call it last, since it hashes what is there."""
         files.write_json(folder / "console-errors.json", RootModel[list[PageError]](self.errors))
         files.write_json(folder / "interactions.json", RootModel[list[Interaction]](self.interactions))
-        self.capture.files = {
-            path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest()
+        files.write_json(folder / "capture.json", self.capture)
+        sums = [
+            f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.relative_to(folder).as_posix()}\n"
             for path in sorted(folder.rglob("*"))
             if path.is_file()
-        }
-        files.write_json(folder / "capture.json", self.capture)
+        ]
+        files.write(folder / "SHA256SUMS", "".join(sums))

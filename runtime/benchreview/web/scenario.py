@@ -116,7 +116,10 @@ class Sequence(Data):
 
 
 class Scenario(RootModel[Annotated[tuple[Sequence, ...], Field(min_length=1, max_length=10)]]):
-    pass
+    @property
+    def selectors(self) -> list[str]:
+        targets = (choice.target for sequence in self.root for step in sequence.steps for choice in step.choices)
+        return [target.selector for target in targets if target and target.selector]
 
 
 def load_scenario(name: str, base: Path = Path()) -> Scenario:
@@ -124,6 +127,9 @@ def load_scenario(name: str, base: Path = Path()) -> Scenario:
     if not (path := SHIPPED.get(name, base / name)).is_file():
         raise Refusal("bad_scenario", f"{path}: no such file, and no shipped scenario ({', '.join(SHIPPED)})")
     try:
-        return files.parse(Scenario, yaml.safe_load(files.read_text(path)), path)
+        data = yaml.safe_load(files.read_text(path))
     except (yaml.YAMLError, RecursionError) as error:
         raise Refusal("bad_scenario", f"{path}: {' '.join(str(error).split())}") from None
+    if not isinstance(data, list):
+        raise Refusal("bad_scenario", f"{path}: a scenario is a list of interactions, each with its `steps`")
+    return files.parse(Scenario, data, path)

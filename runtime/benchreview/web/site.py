@@ -81,10 +81,10 @@ class Site:
             served = entry and entry.kind == "file" and entry.size <= MAX_FILE_BYTES
             return snapshot.member(entry).read() if entry and served else None
 
-        if read(name) is None:
-            raise LimitHit(
-                "artifact_missing", f"the agent left no page of at most {MAX_FILE_BYTES >> 20} MiB at {page}"
-            )
+        if not (entry := snapshot.follow(page)) or entry.kind != "file":
+            raise LimitHit("artifact_missing", f"the agent left no page at {page}")
+        if entry.size > MAX_FILE_BYTES:
+            raise LimitHit("too_large", f"{page}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
         return Site(name, read, settings.cdn)
 
     def own_name(self, url: str) -> str | None:

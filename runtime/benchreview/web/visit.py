@@ -118,15 +118,15 @@ class Visit:
 
     async def ask(self, call: Awaitable[T]) -> T:
         """Await a call to the browser. Raises `Stuck` if the page keeps it from being answered."""
-        task, started, load = asyncio.ensure_future(call), time.monotonic(), None
+        task, started, load, busy = asyncio.ensure_future(call), time.monotonic(), None, 0.0
         try:
             while not (await asyncio.wait([task], timeout=0.5))[0]:
                 self._check()
                 with anyio.move_on_after(5), suppress(Error):
                     load = load or await self.stage.browser.load()
-                    if await self.stage.browser.busy_since(load) > HUNG_CPU_SEC:
+                    if (busy := await self.stage.browser.busy_since(load)) > HUNG_CPU_SEC:
                         raise Stuck("hung", f"it kept the browser busy for {HUNG_CPU_SEC} s without answering")
-                if time.monotonic() - started > HUNG_SEC:
+                if time.monotonic() - started > HUNG_SEC and busy < 0.5:  # one that works may just be short of CPU
                     if not self._requested:
                         raise Fault("browser_failed", f"the browser did not answer for {HUNG_SEC} s")
                     raise Stuck("hung", f"it did not answer for {HUNG_SEC} s")
@@ -145,6 +145,10 @@ class Visit:
         if self.witness.stuck:
             raise self.witness.stuck
         if time.monotonic() > self._deadline:
+            if self.stepped:
+                raise NeedsRealTime(f"stepping through it took more than {VISIT_SEC} s")
+            if not self._requested:
+                raise Fault("browser_failed", f"the browser opened no page in {VISIT_SEC} s")
             raise Stuck("hung", f"it was so slow that one visit took more than {VISIT_SEC} s")
 
     async def _send(self, method: str, **params: Any) -> dict[str, Any]:
@@ -170,10 +174,7 @@ class Visit:
             answer = _Answer.model_validate_json(whole.encode(errors="replace"))  # cut text can hold half a character
             value: T = _adapter(cast(Hashable, kind)).validate_python(answer.value)
         except ValidationError:
-            problem = reply["result"].get("description", "a malformed answer").partition("\n")[0]
-            selector = args[0].get("selector") if args and isinstance(args[0], dict) else None
-            if selector and f"'{selector}' is not a valid selector" in problem:
-                raise Fault("bad_scenario", f"the scenario: {problem}") from None
+            problem = reply.get("exceptionDetails", {}).get("text", "a malformed answer").partition("\n")[0]
             if self.stepped:
                 raise NeedsRealTime(f"it interferes with the stepped clock ({problem[:200]})") from None
             raise Stuck("crashed", f"it broke the scripts that record it ({problem[:200]})") from None

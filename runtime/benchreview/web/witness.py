@@ -129,7 +129,12 @@ class Witness:
             return site.mapped(url)
         if (content := site.read(name)) is None:
             return None
-        small = len(content) < 2**20 and len(_short(name).encode()) < 200 and len(sources) < MAX_LISTED
+        small = (
+            len(content) < 2**20
+            and len(name.encode(errors="replace")) < 200
+            and name.isprintable()
+            and len(sources) < MAX_LISTED
+        )
         if small and name != site.page and media_type(name) in _CODE:
             sources[name] = content
         return name, content
