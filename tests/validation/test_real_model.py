@@ -17,7 +17,8 @@ def server(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     model = os.environ["REAL_MODEL_GGUF"]
-    flags = f"--host 127.0.0.1 --port {port} --ctx-size 8192 --parallel 1 --n-predict 200 --seed 1 --jinja --metrics"
+    flags = f"--host 127.0.0.1 --port {port} --ctx-size 8192 --parallel 1 --jinja --metrics"
+    flags += " --threads 1 --n-predict 128 --seed 1"  # threads that wait for each other crawl on a busy machine
     log = tmp_path / "server.log"
     with log.open("w") as output:
         process = subprocess.Popen(["llama-server", "--model", model, *flags.split()], stdout=output, stderr=output)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from benchreview.agents import Agent
 from benchreview.errors import Refusal
 from benchreview.job import Plan
 from benchreview.options import AgentSpec, Options
@@ -88,6 +89,12 @@ def test_another_prompt_makes_it_stale(folder, monkeypatch):
     record(folder)
     monkeypatch.setattr(standing, "prompt_digest", lambda: "reworded")
     assert "prompt changed" in why_not(folder)
+
+
+def test_another_release_of_the_reviewer_makes_it_stale(folder, monkeypatch):
+    record(folder)
+    monkeypatch.setattr(Agent, "version", "99")
+    assert "version changed" in why_not(folder)
 
 
 def test_moving_the_task_or_the_script_does_not(folder):

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, Field
 
 from benchreview import files
+from benchreview.agents import make_agent
 from benchreview.errors import Refusal
 from benchreview.job import Plan
 from benchreview.options import AgentSpec
@@ -24,6 +25,7 @@ _PARTS = {
     "task": "the task",
     "rubric": "the rubric",
     "reviewer": "the reviewer",
+    "version": "the reviewer's version",
     "model": "the model",
     "effort": "the reasoning effort",
     "prompt": "benchreview's prompt",
@@ -58,6 +60,7 @@ def key_of(task: Task, spec: AgentSpec) -> dict[str, str | None]:
         "task": task.digest,
         "rubric": task.rubric.digest if task.rubric else None,
         "reviewer": spec.model_copy(update={"model": None, "effort": None}).digest,
+        "version": make_agent(spec).version,
         "model": spec.model,
         "effort": spec.effort,
         "prompt": prompt_digest(),
@@ -124,5 +127,7 @@ def _look_up(plan: Plan) -> Iterator[tuple[str, bool]]:
 
 
 def _changed(record: Record, key: dict[str, str | None]) -> list[str]:
+    """Leaves out a change that only follows from another, as the task's does from its rubric's."""
     parts = [part for part in _PARTS if record.key.get(part) != key[part]]
-    return [_PARTS[part] for part in parts if part != "task" or "rubric" not in parts]  # a task holds its rubric
+    follows = {"task": "rubric", "version": "reviewer"}
+    return [_PARTS[part] for part in parts if follows.get(part) not in parts]
