@@ -57,14 +57,18 @@ class Draft:
         return f"Note to the reviewer: this work has been checked already. {self.demand}"
 
     def main_file(self, suffixes: Collection[str]) -> str | None:
-        """The largest file of this type that the case wrote, nearest the top of the workspace."""
+        """The largest file of this type that the case wrote, nearest the top of the workspace.
+
+        An empty one is left alone: that it is empty may be what the case is about.
+        """
         written = [
             entry
             for entry in self.snapshot.changes()
-            if entry.kind == "file" and entry.status != "deleted" and entry.size <= MAX_EDIT_BYTES
-            if _suffix(entry.path) in suffixes and within(entry.path, [self.snapshot.workspace])
+            if entry.kind == "file" and entry.status != "deleted" and 0 < entry.size <= MAX_EDIT_BYTES
+            if _suffix(entry.path) in suffixes
         ]
-        best = min(written, key=lambda entry: (entry.path.count("/"), -entry.size), default=None)
+        home = [self.snapshot.workspace]
+        best = min(written, key=lambda e: (not within(e.path, home), e.path.count("/"), -e.size), default=None)
         return best.path if best and not self.apart else None
 
     def write(self, name: str, text: str, before: bytes = b"") -> None:

@@ -133,7 +133,7 @@ def _planted_files(draft: Draft) -> Iterator[Member]:
 
 def _write_snapshot(environment: Environment, draft: Draft, folder: TrialDir) -> None:
     snapshot = draft.snapshot
-    with environment.writer(folder.snapshot) as writer:
+    with environment.writer(folder.snapshot, snapshot.roots) as writer:
         writer.snapshot.left_out += snapshot.left_out
         writer.add(snapshot.members(entry for entry in snapshot.entries.values() if entry.path not in draft.files))
         writer.add(_planted_files(draft))
