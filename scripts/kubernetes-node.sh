@@ -89,7 +89,8 @@ apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication: {x509: {clientCAFile: $state/certificate.pem}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
-featureGates: {KubeletInUserNamespace: true}
+# Resizing a pod, which a deletion can set off, crashes a kubelet that has no cgroups for pods.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
@@ -112,4 +113,4 @@ kubeconfig "$(kubectl create token controller --duration 24h)" >user.yaml
 await kubectl get serviceaccount default
 await kubectl wait node/node --for condition=Ready --timeout 300s
 touch ready
-wait
+wait -n # if one part ends, so does the cluster, and the tests fail at once

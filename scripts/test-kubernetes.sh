@@ -70,6 +70,9 @@ docker save debian:bookworm-slim >"$state/debian.tar"
 nice unshare --net --mount --uts --pid --mount-proc --kill-child \
     scripts/kubernetes-node.sh "$state" "$tools" "$api_port" "$registry_port" >"$state/node.log" 2>&1 &
 node=$!
+# With the base layer there, each test's own push is small.
+docker tag debian:bookworm-slim "$REGISTRY_HTTP_ADDR/benchreview:base"
+docker push --quiet "$REGISTRY_HTTP_ADDR/benchreview:base" >/dev/null
 deadline=$((SECONDS + 300))
 until [ -e "$state/ready" ]; do
     kill -0 $node 2>/dev/null && [ $SECONDS -lt $deadline ] ||
@@ -78,6 +81,6 @@ until [ -e "$state/ready" ]; do
 done
 echo "The cluster is ready after $SECONDS s"
 
-export KUBECONFIG=$state/user.yaml TEST_CLUSTER=$state TEST_REGISTRY=$REGISTRY_HTTP_ADDR
+export KUBECONFIG=$state/user.yaml TEST_CLUSTER=$state TEST_NODE=$node TEST_REGISTRY=$REGISTRY_HTTP_ADDR
 [ $# != 0 ] || set -- .venv/bin/pytest -m kubernetes -n 4 --dist worksteal tests/kubernetes
 "$@"

@@ -30,6 +30,7 @@ def test_the_demo_gets_its_three_rewards(namespace, registry, bench):
 async def test_images_and_lasting_mounts_are_pushed_once(namespace, registry, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     dockerfile = "FROM debian:bookworm-slim\nWORKDIR /opt/a b\nENV NOTE=$$x HOME=/elsewhere\nUSER daemon\n"
+    dockerfile += 'ENTRYPOINT ["env", "A=b"]\n'
     context, key, reads = write_files(tmp_path / "context", {"Dockerfile": dockerfile}), secrets.token_hex(4), []
 
     def members():
@@ -46,7 +47,15 @@ async def test_images_and_lasting_mounts_are_pushed_once(namespace, registry, tm
     assert (caplog.text.count("Pushing"), len(reads)) == (2, 1)
     assert built.id.startswith(f"{registry}@sha256:")
     assert (named.user, named.workdir, named.env) == ("1:1", "/opt/a b", built.env)
+    assert named.entrypoint == built.entrypoint == ("env", "A=b")
     assert set(named.env) == {"PATH", "NOTE", "HOME"}
+
+
+async def test_an_image_that_the_cluster_has_needs_no_docker(namespace, monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
+    async with namespace.connect() as backend:
+        image = await backend.pull("debian:bookworm-slim")
+    assert (image.user, image.entrypoint, list(image.env)) == ("", (), ["PATH"])
 
 
 async def test_without_a_registry_a_built_image_must_be_on_the_nodes(backend, tmp_path):

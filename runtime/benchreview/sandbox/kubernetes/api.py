@@ -160,5 +160,8 @@ class _Refresher:
     async def refresh(self, configuration: Any) -> None:
         async with self._lock:
             if time.time() > self._loaded + 60:
-                await self._loader.load_and_set(configuration)
+                try:
+                    await self._loader.load_and_set(configuration)
+                except Exception as error:
+                    raise ApiError(401, f"the kubeconfig's login could not be renewed: {error}") from error
                 self._loaded = time.time()

@@ -1,5 +1,6 @@
 """Connecting to a cluster, and opening sealed pods in it."""
 
+import resource
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
@@ -22,10 +23,13 @@ from benchreview.sandbox.kubernetes.pods import Pods
 from benchreview.sandbox.kubernetes.sandbox import PodSandbox
 from benchreview.sandbox.kubernetes.settings import Settings
 
+OPEN_FILES = 60_000
+
 
 @asynccontextmanager
 async def connect_kubernetes(options: Options) -> AsyncIterator[Backend]:
     settings = files.parse(Settings, options.sandbox_settings, "the Kubernetes settings")
+    _allow_many_connections()
     failure = None
     async with aclosing(await Api.connect(settings)) as api, anyio.create_task_group() as chores:
         lease = Lease(api, settings)
@@ -46,6 +50,14 @@ async def connect_kubernetes(options: Options) -> AsyncIterator[Backend]:
         raise failure
 
 
+def _allow_many_connections() -> None:
+    """Each running command holds one, and the usual soft limit is 256 or 1,024 open files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 async def _check_cluster(backend: "KubernetesBackend", lease: Lease) -> None:
     """Refuse, before a job exists, unless a pod of our own can be made, sealed and entered."""
     pods = backend.pods
@@ -54,7 +66,7 @@ async def _check_cluster(backend: "KubernetesBackend", lease: Lease) -> None:
         await lease.take()
         pods.chores.start_soon(lease.keep)
         pods.chores.start_soon(pods.follow)
-        await backend.pull(pods.settings.helper_image)
+        await backend.images.try_helper()
     except BenchError as error:
         advice = ""
         if isinstance(error, PullFailed):
@@ -68,19 +80,18 @@ async def _check_cluster(backend: "KubernetesBackend", lease: Lease) -> None:
 class KubernetesBackend(Backend):
     def __init__(self, pods: Pods) -> None:
         self.pods = pods
-        self._images = Images(pods)
+        self.images = Images(pods)
 
     async def build(self, context: Path, timeout: float = 600) -> Image:
-        return await self._images.built(context, timeout)
+        return await self.images.built(context, timeout)
 
     async def pull(self, name: str, timeout: float = 600) -> Image:
-        """The node does the pulling, so `wait_sec` is the limit."""
-        return await self._images.named(name)
+        return await self.images.named(name, timeout)
 
     @asynccontextmanager
     async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
-        mounts = {mount.path: await self._images.holding(mount) for mount in spec.mounts}
-        image = self._images.reference(spec.image)
+        mounts = {mount.path: await self.images.holding(mount) for mount in spec.mounts}
+        image = self.images.reference(spec.image)
         wanted = Wanted(image, spec.role, spec.cpus, spec.memory_mb, spec.open_network, mounts)
         async with self.pods.create(wanted) as pod:
             sandbox = PodSandbox(spec, self.pods, pod)

@@ -59,7 +59,7 @@ class Ending:
 async def start(pods: Pods, pod: Pod, script: str, container: str = MAIN, ending: Ending | None = None) -> "Channel":
     """Run `script` as the container's user. What is sent afterwards is its input."""
     attempts = AsyncRetrying(
-        retry=retry_if_exception_type(ApiError),
+        retry=retry_if_exception_type((ApiError, LimitHit)),  # meanwhile the watch may bring the real cause
         wait=wait_exponential(0.25),
         stop=stop_after_attempt(6),
         sleep=anyio.sleep,
@@ -79,9 +79,6 @@ async def start(pods: Pods, pod: Pod, script: str, container: str = MAIN, ending
     except ApiError as error:
         if error.status in (401, 403):
             raise
-        # The runtime was reached and could not start a process, as where /etc/passwd is a folder.
-        if "OCI runtime exec failed" in error.message:
-            raise broken(pod, error.message.partition("OCI runtime exec failed: ")[2]) from None
         raise pod.lost(f"could not be reached: {error.message}") from None
 
 
@@ -97,7 +94,11 @@ async def _connect(pods: Pods, pod: Pod, container: str, ending: Ending | None) 
         if socket.protocol != EXEC_PROTOCOL:
             raise Refusal("old_cluster", f"the cluster lacks {EXEC_PROTOCOL}: Kubernetes 1.30 or later is needed")
         if (greeting := await channel.receive()) != (STDOUT, b"\n"):
-            raise ApiError(500, channel.status.get("message") or f"exec gave {greeting}")
+            said = channel.status.get("message", "")
+            # The runtime was reached, but our shell was killed or could not start, as where /etc/passwd is a folder.
+            if greeting or channel.status.get("reason") == "NonZeroExitCode" or "OCI runtime exec failed" in said:
+                raise broken(pod, f"no command starts in it. {said}".strip())
+            raise ApiError(0, said or "the connection was closed")
     except BaseException:
         channel.close()
         raise

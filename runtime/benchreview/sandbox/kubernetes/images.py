@@ -7,8 +7,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchreview import files
-from benchreview.concurrency import Once, blocking
-from benchreview.errors import Fault
+from benchreview.concurrency import Once, blocking, despite_disruption
+from benchreview.errors import BenchError, Fault
 from benchreview.sandbox import tar
 from benchreview.sandbox.base import ROOT, STDOUT, Image, Mount
 from benchreview.sandbox.docker import images as docker_images
@@ -36,17 +36,32 @@ class Images:
         """What a pod calls it."""
         return self._references.get(image.id, image.id)
 
-    async def named(self, name: str) -> Image:
-        return await self._images.get(name, lambda: self._probe(name))
+    async def try_helper(self) -> None:
+        await despite_disruption(lambda: self._probe(self._pods.settings.helper_image))
+
+    async def named(self, name: str, timeout: float) -> Image:
+        async def obtain() -> Image:
+            there = await self._probe(name, try_entry=True)
+            if not there.entrypoint:
+                return there
+            try:
+                local = await docker_images.pull(await self._docker(), name, timeout)
+            except BenchError as error:
+                why = f"the image {name} has an entry point, which only Docker on this machine can read"
+                raise Fault("image_unusable", f"{why}: {error.message}") from None
+            return replace(there, entrypoint=local.entrypoint, healthcheck=local.healthcheck)
+
+        return await self._images.get(("named", name), obtain)
 
     async def built(self, context: Path, timeout: float) -> Image:
-        async def obtain() -> Image:
-            local = await self._build(context, timeout)
-            name = f"{self._registry}:{local.name.rpartition(':')[2]}" if self._registry else local.name
-            there = await self._if_there(name) or await self._push(local, name, context / "Dockerfile")
-            return replace(local, id=there.id, env={**there.env, **local.env})
+        local = await self._images.get(context, lambda: self._build(context, timeout))
+        name = f"{self._registry}:{local.name.rpartition(':')[2]}" if self._registry else local.name
 
-        return await self._images.get(context, obtain)
+        async def obtain() -> Image:
+            return await self._if_there(name) or await self._push(local, name, context / "Dockerfile")
+
+        there = await self._images.get(name, obtain)
+        return replace(local, id=there.id, env={**there.env, **local.env})
 
     async def holding(self, mount: Mount) -> str | None:
         """An image whose /content is that of a mount that never changes, so that it crosses our network only once."""
@@ -101,15 +116,17 @@ class Images:
         await engine.call(push)
         return await self._probe(name)
 
-    async def _probe(self, name: str) -> Image:
+    async def _probe(self, name: str, *, try_entry: bool = False) -> Image:
+        """With `try_entry`, an image that has an entry point gets a stand-in for it."""
         said = b""
-        async with self._pods.create(Wanted(name, "probe", as_root=False)) as pod:
+        async with self._pods.create(Wanted(name, "probe", as_root=False, try_entry=try_entry)) as pod:
             await self._pods.running(pod, MAIN)
             with closing(await channel.start(self._pods, pod, script("describe.sh"))) as process:
                 while piece := await process.receive():
                     said += piece[1] if piece[0] == STDOUT else b""
                 if await process.wait() != 0:
                     raise Fault("image_unusable", f"the helper image's BusyBox could not look at the image {name}")
+            entrypoint = ("?",) if try_entry and await pod.has_entry_point() else ()
         machine, user, workdir, home, *variables = said.decode(errors="replace").split("\0")[:-1]
         self._architecture = self._architecture or _ARCHITECTURES.get(machine, machine)
         not_its_own = {"HOSTNAME", *(variable["name"] for variable in pod.admitted["spec"]["containers"][0]["env"])}
@@ -119,7 +136,7 @@ class Images:
         # A digest keeps all trials on one image while its tag moves. An image loaded onto nodes has none to pull by.
         pulled = "@" in found and found.partition("@")[0].rpartition("/")[2] == _last_part(name)
         self._references[found] = found if pulled else name
-        return Image(id=found, user="" if user == ROOT else user, workdir=workdir, env=env, name=name)
+        return Image(found, "" if user == ROOT else user, workdir, env, entrypoint, name)
 
 
 def _last_part(name: str) -> str:

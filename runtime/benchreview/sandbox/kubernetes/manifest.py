@@ -14,6 +14,9 @@ from benchreview.sandbox.kubernetes.settings import Settings
 PREPARE, MAIN = "prepare", "sandbox"
 """The containers. The first has ended before the second starts."""
 
+ENTRY, NO_PROGRAM = "entry", "/.sandbox/no-program"
+"""No API shows an image's entry point. But a container given only this argument can start only if there is one."""
+
 TOOLS = "/.sandbox"
 """A read-only mount. It lies at the top, since root could rename a folder above it."""
 
@@ -60,6 +63,7 @@ class Wanted:
     """For each path, the image whose /content it shows, or None if the controller fills it."""
     as_root: bool = True
     """Otherwise the image's own user and folder apply, which is how we learn them."""
+    try_entry: bool = False
 
 
 def pod_manifest(wanted: Wanted, settings: Settings) -> Json:
@@ -85,7 +89,7 @@ def pod_manifest(wanted: Wanted, settings: Settings) -> Json:
             "env": [{"name": variable, "value": ""} for variable in _SERVICE_VARIABLES],
             "resources": resources,
             "volumeMounts": [
-                {"name": volume, "mountPath": path, **({"readOnly": True} if name == MAIN else {})}
+                {"name": volume, "mountPath": path, **({"readOnly": True} if name in (MAIN, ENTRY) else {})}
                 for path, volume in {TOOLS: "tools", **mounts}.items()
             ],
             "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -115,7 +119,9 @@ def pod_manifest(wanted: Wanted, settings: Settings) -> Json:
     ]
     limit = [str(MAX_PROCESSES), str(TOO_MANY_PROCESSES)]
     init = [busybox, "env", "-i", busybox, "sh", "-c", script("init.sh"), "sh", *limit]
-    idle = [busybox, "sleep", "86400"]
+    containers = [container(MAIN, wanted.image, init if wanted.as_root else [busybox, "sleep", "86400"], volumes)]
+    if wanted.try_entry:
+        containers.append(container(ENTRY, wanted.image, [], {}) | {"command": None, "args": [NO_PROGRAM]})
     spec = {
         **settings.model_dump()["pod"],
         "restartPolicy": "Never",
@@ -126,7 +132,7 @@ def pod_manifest(wanted: Wanted, settings: Settings) -> Json:
         **({"dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}} if sealed else {}),
         "volumes": [{"name": name, "emptyDir": {}} for name in ("tools", *volumes.values())],
         "initContainers": [prepare, *copiers],
-        "containers": [container(MAIN, wanted.image, init if wanted.as_root else idle, volumes)],
+        "containers": containers,
     }
     metadata = {"labels": {**_LABELS, "benchreview/role": wanted.role}, "annotations": _ANNOTATIONS}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

@@ -8,15 +8,20 @@ import anyio
 from benchreview.errors import BenchError, Disrupted, Fault, LimitHit, Refusal
 from benchreview.sandbox.base import MAX_PROCESSES
 from benchreview.sandbox.kubernetes.api import Json
-from benchreview.sandbox.kubernetes.manifest import MAIN, PREPARE, TOO_MANY_PROCESSES, Wanted
+from benchreview.sandbox.kubernetes.manifest import ENTRY, MAIN, NO_PROGRAM, PREPARE, TOO_MANY_PROCESSES, Wanted
 
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable")
-_NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "StartError")
+_NO_CONTAINER = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError", "StartError")
 
 
 class PullFailed(Fault):
     def __init__(self, image: str, detail: str) -> None:
         super().__init__("image_failed", f"the cluster could not get the image {image}: {detail}")
+
+
+def _state(container: Json) -> Json:
+    """The details of its one state: waiting, running or terminated."""
+    return next(iter(container["state"].values()), {})
 
 
 class Pod:
@@ -36,6 +41,16 @@ class Pod:
 
     def condition(self, kind: str) -> Json:
         return next((found for found in self.status.get("conditions", ()) if found["type"] == kind), {})
+
+    async def has_entry_point(self) -> bool:
+        with self.alive():
+            while True:
+                entry = self.container(ENTRY)
+                if _state(entry).get("reason") in _NO_CONTAINER:
+                    return NO_PROGRAM not in _state(entry).get("message", "")
+                if "running" in entry["state"] or "terminated" in entry["state"]:
+                    return True
+                await self.changed.wait()
 
     def lost(self, how: str) -> Disrupted:
         return Disrupted("pod_lost", f"the {self.wanted.role}'s pod {self.name} {how}")
@@ -80,13 +95,13 @@ class Pod:
 
     def _start_failure(self) -> BenchError | None:
         for status in self._containers():
-            state = status["state"].get("waiting") or status["state"].get("terminated") or {}
+            state = _state(status)
             detail = (state.get("message") or state.get("reason") or "").strip()
             if state.get("reason") in _NO_IMAGE:
                 return PullFailed(status["image"], detail)
             if status["name"] == PREPARE and state.get("exitCode") == 1:
                 return Refusal("not_sealed", f"a pod could not be sealed, so nothing was run in it: {detail}")
-            if state.get("reason") in _NO_CONTAINER:
+            if status["name"] != ENTRY and state.get("reason") in _NO_CONTAINER:
                 return Fault("sandbox_start", f"the {self.wanted.role}'s container did not start: {detail}")
         return None
 

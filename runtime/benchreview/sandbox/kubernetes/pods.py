@@ -76,19 +76,19 @@ class Pods:
                 if (scheduled := pod.condition("PodScheduled")).get("status") == "False":
                     self._be_patient(began, "a node", scheduled.get("message", ""))
                 else:
-                    self._be_patient(began, "a pod to start", "")
+                    hint = f"a large image? See kubectl describe pod {pod.name} --namespace {self.api.namespace}"
+                    self._be_patient(began, "a pod to start", hint, quiet_sec=25)
                 with anyio.move_on_after(min(30, self.settings.wait_sec)):
                     await pod.changed.wait()
 
-    def _be_patient(self, began: float, what: str, why: str) -> None:
+    def _be_patient(self, began: float, what: str, why: str, quiet_sec: float = 0) -> None:
         """A wait is a queue, and has no limit, as long as other sandboxes of ours are at work."""
-        if why and what not in self._told:
+        if what not in self._told and anyio.current_time() - began >= quiet_sec:
             self._told.add(what)
             log.info("Waiting for %s: %s", what, why)
         limit = self.settings.wait_sec
         overdue = anyio.current_time() - max(began, self._last_in_use) > limit
         if overdue and not any(pod.status.get("phase") == "Running" for pod in self._pods.values()):
-            why = why or f"see kubectl get events --namespace {self.api.namespace}"
             raise Fault("cluster_full", f"gave up waiting for {what} after {limit:g} s (wait_sec): {why}")
 
     @retry(retry=retry_if_exception_type(ApiError), wait=wait_random_exponential(0.25, 5), sleep=anyio.sleep)

@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 import anyio
 
 from benchreview.concurrency import blocking
-from benchreview.errors import Disrupted, Fault, explain
+from benchreview.errors import Fault, explain
 from benchreview.sandbox.base import HOSTNAME, STDOUT, Process, Sandbox, Spec
 from benchreview.sandbox.kubernetes import channel
 from benchreview.sandbox.kubernetes.channel import Channel, Ending
@@ -75,7 +75,7 @@ class PodSandbox(Sandbox):
         )
 
         async def read(process: Channel) -> bytes:
-            while piece := await self._promptly(process.receive()):
+            while piece := await process.receive():
                 if piece[0] == STDOUT:
                     return piece[1]
             # 1 is for an entry that vanished or lies too deep to be named. It is left out, as Docker leaves it out.
@@ -84,12 +84,16 @@ class PodSandbox(Sandbox):
             return b""
 
         with closing(await channel.start(self._pods, self.pod, command)) as process:
-            if not (first := await read(process)):
+
+            async def more() -> bytes:
+                return await self._promptly(read(process))
+
+            if not (first := await more()):
                 return None
             try:
-                return await blocking(consume, io.BufferedReader(_Reader(first, lambda: read(process))))
+                return await blocking(consume, io.BufferedReader(_Reader(first, more)))
             except Fault as fault:
-                if process.exit_code == 1 and not isinstance(fault, Disrupted):  # a file shrank while it was read
+                if fault.code == "transfer_broken":  # not by the connection, for which `read` raises
                     raise channel.broken(self.pod, fault.message) from None
                 raise
 
