@@ -61,9 +61,9 @@ def test_time_limits(bench, model_server, tmp_path, name):
     server = model_server(
         roles(turns(cli.run(SOLVE), cli.run("tail -f /dev/null")), turns(cli.run("tail -f /dev/null")))
     )
-    task = make_task(tmp_path / "t", rubric=RUBRIC, agent={"timeout_sec": 8})
+    task = make_task(tmp_path / "t", rubric=RUBRIC, agent={"timeout_sec": 15})
 
-    options = *cli.as_agent, *cli.as_reviewer, "--reviewer-timeout-sec", 2
+    options = *cli.as_agent, *cli.as_reviewer, "--reviewer-timeout-sec", 3
     trial = bench.trial(task, *options, env=server.env, code=1)
 
     assert (trial["agent_run"]["timed_out"], trial["test_run"]["reward"]) == (True, 1)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from support.cli import report_of
-from support.clis import BOTH, CLAUDE, CODEX_CODE_MODE, is_review, results, roles
+from support.clis import BOTH, CLAUDE, CODEX, CODEX_CODE_MODE, is_review, results, roles
 from support.model_server import KEY, Say, Use, turns
 from support.tasks import PLAIN, RUBRIC, SOLVE, make_task, passes_if, verdict
 
@@ -69,6 +69,27 @@ def test_as_agent_and_as_reviewer(bench, model_server, tmp_path, name):
     assert look["metrics"]["cached_tokens"] == 50
 
 
+PATCH = "*** Begin Patch\n*** Add File: answer.txt\n+42\n*** End Patch\n"
+EDITS = {
+    "claude-newest": [
+        Use("ToolSearch", {"query": "select:NotebookEdit", "max_results": 1}),
+        Use("Write", {"file_path": "/app/answer.txt", "content": "41"}),
+        Use("Edit", {"file_path": "/app/answer.txt", "old_string": "41", "new_string": "42"}),
+    ],
+    "codex": [Use("apply_patch", PATCH, custom=True), CODEX.run("rg 42 answer.txt || rm answer.txt")],
+}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_its_other_tools_work_and_pass_the_gateway(bench, model_server, tmp_path, name):
+    server = model_server(turns(*EDITS[name], Say("Done.")))
+
+    trial = bench.trial(make_task(tmp_path / "t"), *DIALECTS[name].as_agent, env=server.env)
+
+    assert trial["status"] == "passed"
+    assert len(results(trial["dir"] / "trajectory/trajectory.json")) == len(EDITS[name])
+
+
 def test_calls_of_a_subagent_are_counted_and_shown(bench, model_server, tmp_path):
     order = {"description": "Solve", "prompt": "SUBTASK", "model": "haiku", "run_in_background": False}
     main, helper = turns(Use("Agent", order), Say("Done.")), turns(CLAUDE.run(f"{SOLVE}; echo solved"), Say("Did it."))
@@ -116,10 +137,11 @@ def test_in_other_images_and_as_another_user(bench, model_server, tmp_path, name
     cli, tasks = BOTH[name], tmp_path / "tasks"
     make_task(tasks / "musl", dockerfile=MUSL, rubric=RUBRIC)
     make_task(tasks / "no-bash", dockerfile=f"{MUSL}RUN rm /bin/bash\n", test="echo 1 >/logs/verifier/reward.txt")
+    make_task(tasks / "no-libc", dockerfile=f"{MUSL}RUN rm /lib/*\n", test="echo 1 >/logs/verifier/reward.txt")
     make_task(
         tasks / "service",
         dockerfile=f"{PLAIN}RUN useradd -m worker && chown worker /app\nUSER worker\n",
-        solve=(work := f"{SOLVE}; setsid sleep 600 </dev/null >/dev/null 2>&1 & echo $! >pid; sleep 0.5"),
+        solve=(work := f"{SOLVE}; setsid -f sh -c 'echo $$ >pid; exec sleep 600' >/dev/null 2>&1; sleep 1"),
         test=passes_if('[ "$(stat -c %U /proc/$(cat /app/pid))" = worker ]'),
         files={"task.md": "---\n{}\n---\n/help is not a command here. Start the service.\n"},
     )
@@ -131,5 +153,6 @@ def test_in_other_images_and_as_another_user(bench, model_server, tmp_path, name
     assert [trials[task]["status"] for task in ("musl", "service")] == ["passed", "passed"]
     if name == "claude":
         assert "cannot run in the image of no-bash: it has no bash" in trials["no-bash"]["unscored"]["message"]
+        assert "cannot run in the image of no-libc: it exited with 127" in trials["no-libc"]["unscored"]["message"]
     else:
-        assert trials["no-bash"]["agent_run"]["exit_code"] == 0
+        assert [trials[task]["agent_run"]["exit_code"] for task in ("no-bash", "no-libc")] == [0, 0]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import re
 import shlex
 import threading
 
@@ -13,7 +14,7 @@ from benchreview.gateway import Gateway
 from benchreview.options import Options
 from benchreview.results import read_calls
 from benchreview.sandbox import Member, Spec, connect
-from benchreview.tunnel import RELAY, model_access, streams, tunnel
+from benchreview.tunnel import RELAY, model_access, models, relay, streams, tunnel
 from support.model_server import KEY, MODELS, Say
 
 pytestmark = pytest.mark.anyio
@@ -117,3 +118,26 @@ async def test_model_calls_need_the_token_and_are_streamed(backend, sandbox, mod
     assert b"two" in seen
     assert [call.status for call in read_calls(ledger)] == [400, 200, 200]
     assert all(request.headers["x-api-key"] == KEY for request in server.requests)
+
+
+async def test_a_request_that_is_too_large_or_no_http_gets_an_answer(backend, sandbox, monkeypatch):
+    monkeypatch.setattr(models, "MAX_BODY_BYTES", 1000)
+    async with model_access(backend, sandbox, None) as access:
+        assert "HTTP/1.1 413" in (await sandbox.exec(post(access, access.token, system="x" * 1000))).stdout
+        assert "HTTP/1.1 400" in (await sandbox.exec(post(access, access.token, path="a b c"))).stdout
+
+
+async def test_the_relay_starts_no_program_that_its_user_could_read(backend, sandbox):
+    await relay.install(backend, sandbox)
+    await sandbox.exec("install -m 711 /bin/bash /hidden")
+    look = "-c 'id -u; cat /proc/$$/environ; true'"
+    assert "would be open to the code that it runs" in (await sandbox.exec(f"{RELAY} 7 7 /bin/bash {look}")).stdout
+    assert re.fullmatch("7\ncat: .*Permission denied\n", (await sandbox.exec(f"{RELAY} 7 7 /hidden {look}")).stdout)
+
+
+@pytest.mark.clis  # it installs a compiler
+async def test_without_a_compiler_here_the_relay_is_built_in_an_image(backend, sandbox, monkeypatch):
+    monkeypatch.setattr(relay.platform, "system", lambda: "Darwin")
+    monkeypatch.delattr(relay, "compiled_here")
+    async with tunnel(backend, sandbox, echo) as port:
+        assert (await sandbox.exec(f"{connect_to(port)}; echo hello >&3; head -1 <&3")).stdout == "hello\n"

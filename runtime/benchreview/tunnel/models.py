@@ -24,17 +24,19 @@ class ModelAccess:
     url: str
     """As the sandbox sees it, without /v1."""
     token: str = field(repr=False)
+    used: anyio.Event
+    """Set by the first request that has the token."""
 
 
 @asynccontextmanager
 async def model_access(backend: Backend, sandbox: Sandbox, door: Entrance) -> AsyncIterator[ModelAccess]:
     """The token is good for this door alone, and only until the block ends."""
-    token = f"bench-{secrets.token_hex(20)}"
-    async with tunnel(backend, sandbox, serve_models(door, token)) as port:
-        yield ModelAccess(f"http://127.0.0.1:{port}", token)
+    token, used = f"bench-{secrets.token_hex(20)}", anyio.Event()
+    async with tunnel(backend, sandbox, _server(door, token, used)) as port:
+        yield ModelAccess(f"http://127.0.0.1:{port}", token, used)
 
 
-def serve_models(door: Entrance, token: str) -> Handler:
+def _server(door: Entrance, token: str, used: anyio.Event) -> Handler:
     turns = anyio.Semaphore(PARALLEL_REQUESTS)
 
     async def serve(stream: ByteStream) -> None:
@@ -45,6 +47,7 @@ def serve_models(door: Entrance, token: str) -> Handler:
                 given = [headers.get("x-api-key", ""), headers.get("authorization", "").removeprefix("Bearer ")]
                 if not any(secrets.compare_digest(key.encode(), token.encode()) for key in given):
                     return await client.refuse(401, "the token is missing or wrong")
+                used.set()
                 async with turns:
                     body = await client.body()
                     async with door.request(request.method.decode(), request.target.decode(), headers, body) as reply:

@@ -6,13 +6,15 @@ token is in no argument, variable or file. The conversation lives in that one pr
 """
 
 import json
+import re
 import secrets
 import shlex
 import shutil
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 from benchreview.agents.base import Agent, Assignment
@@ -27,7 +29,7 @@ from benchreview.sandbox.base import STDOUT
 from benchreview.sandbox.output import Capped
 from benchreview.tunnel import ModelAccess, model_access, relay
 
-PROGRAMS, HOME = "/.bench/cli", "/.bench/cli-home"
+PROGRAMS, HOME, UNLISTED = "/.bench/cli", "/.bench/cli-home", "/.bench/unlisted"
 PATIENCE_MS = 3_600_000
 """For a CLI's own limits on a model call. The gateway knows better when to give up."""
 MAX_EVENT_BYTES = 64 * 2**20
@@ -42,8 +44,8 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Sequence[Member] = ()
     """To put in HOME, which a reviewer cannot change."""
-    token_fd: int | None = None
-    """A descriptor from which the CLI will read the token, and which it keeps from its commands."""
+    token_on_fd_3: bool = False
+    """For a CLI that reads it there, and closes that pipe to its commands."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Cli(Agent):
 
     @abstractmethod
     async def say(self, text: str) -> None:
-        """Start a turn."""
+        """Start a turn. Unless `begin` is overridden, the first turn comes here too."""
 
     @abstractmethod
     async def take(self, event: Event) -> TurnEnd | None:
@@ -119,7 +121,7 @@ class Cli(Agent):
             raise self._unfit(environment.task.name, f"it is {facts.platform}, not {' or '.join(self.packages)}")
         if missing := [command for command in self.needs if command not in facts.commands]:
             raise self._unfit(environment.task.name, f"it has no {' and no '.join(missing)}")
-        return [await package.mount(PROGRAMS)]
+        return [await environment.runtime.once(environment.task, package, partial(package.mount, PROGRAMS))]
 
     def _unfit(self, task: str, why: str) -> Fault:
         return Fault(
@@ -134,22 +136,12 @@ class Cli(Agent):
     async def run(self, work: Assignment) -> int | None:
         assert work.door
         self.work, self.recorder = work, Recorder(work.trajectory)
-        self.scratch = f"/.bench/unlisted/{secrets.token_hex(16)}"
+        self.scratch = f"{UNLISTED}/{secrets.token_hex(16)}"
         async with model_access(self._backend, work.sandbox, work.door) as self.access:
             launch = self.launch()
-            home = Member(HOME, "dir", 0o755 if work.submission else 0o777)
-            scratch = [Member("/.bench/unlisted", "dir", 0o711), Member(self.scratch, "dir", 0o777)]
-            await work.sandbox.upload([home, *scratch, *launch.files])
-            user, env, command = work.user, dict(work.env), f"{PROGRAMS}/{shlex.join(launch.arguments)}"
-            env |= {name: f"{env[name]},127.0.0.1" for name in ("NO_PROXY", "no_proxy") if name in env}
-            if work.submission:
-                user, command = ROOT, f"{relay.RELAY} {work.user.replace(':', ' ')} {command}"
-                env |= {**relay.TRUSTED_ENV, "HOME": HOME}
-            command = f"read -r token; exec {command}"
-            command += f" {launch.token_fd}<<END\n$token\nEND" if launch.token_fd else ""
-            async with work.sandbox.spawn(
-                command, user=user, cwd=work.cwd, env={**env, **launch.env}, stdin=True
-            ) as self._process:
+            folders = {HOME: 0o755 if work.submission else 0o777, UNLISTED: 0o711, self.scratch: 0o777}
+            await work.sandbox.upload([*(Member(path, "dir", mode) for path, mode in folders.items()), *launch.files])
+            async with self._spawn(launch) as self._process:
                 try:
                     await self._process.send(f"{self.access.token}\n".encode())
                     await self.begin()
@@ -157,18 +149,29 @@ class Cli(Agent):
                 finally:
                     self.recorder.flush()
 
+    def _spawn(self, launch: Launch) -> AbstractAsyncContextManager[Process]:
+        """The first line of its input is the token, which the shell takes."""
+        work = self.work
+        user, env, command = work.user, dict(work.env), f"{PROGRAMS}/{shlex.join(launch.arguments)}"
+        env |= {name: f"{env[name]},127.0.0.1" for name in ("NO_PROXY", "no_proxy") if name in env}
+        if work.submission:
+            user, command = ROOT, f"{relay.RELAY} {work.user.replace(':', ' ')} {command}"
+            env |= {**relay.TRUSTED_ENV, "HOME": HOME}
+        if launch.token_on_fd_3:  # not a here-document, which an older shell makes a file
+            command = f'{{ echo "$token" | {command} 3<&0 <&4 4<&- 2>&5 5>&-; }} 4<&0 5>&2 2>/dev/null'
+        return work.sandbox.spawn(
+            f"read -r token; {command}", user=user, cwd=work.cwd, env={**env, **launch.env}, stdin=True
+        )
+
     async def _converse(self) -> int:
-        work, complaints, started, error = self.work, Capped(1000), False, None
-        assert work.door
+        work, complaints, error = self.work, Capped(1000), None
         async for event in _events(self._process, complaints):
-            started, end = True, None
+            end = None
             with suppress(LookupError, TypeError, AttributeError, ValueError):  # an agent can write to its CLI's pipe
                 end = await self.take(event)
             if not end:
                 continue
-            if error := end.error:
-                self.recorder.note("system", error)
-            if error or not work.submission:
+            if (error := end.error) or not work.submission:
                 await self._process.close_stdin()  # it exits by itself, and leaves the agent's services running
             elif objection := await work.submission.offer(end.verdict, self.recorder.outputs):
                 self.recorder.note("user", text := f"{objection} {self.hand_in}")
@@ -177,13 +180,12 @@ class Cli(Agent):
                 return 0
         code = await self._process.wait()
         why = error or f"it exited with {code}: {complaints.text().strip() or 'no message'}"
-        if not started:
+        if not self.access.used.is_set():  # so the work had no part in it
             raise self._unfit(work.task.name, why)
         if work.submission:
-            stopped = Fault("no_verdict", f"{self.spec.name} ended without a verdict: {why[:1000]}")
-            raise work.door.blame_exit(failed=True) or stopped
-        if code and not error:
-            self.recorder.note("system", f"The agent stopped: {why}")
+            raise Fault("no_verdict", f"{self.spec.name} ended without a verdict: {why[:1000]}")
+        if code or error:  # a reviewer will read this, and must not learn whose work it is
+            self.recorder.note("system", "Stopped: " + re.sub(self.spec.name, "[program]", why, flags=re.IGNORECASE))
         return code or int(bool(error))
 
 

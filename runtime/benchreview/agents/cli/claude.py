@@ -66,9 +66,11 @@ class Claude(Cli):
             "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP": "1",
             "IS_SANDBOX": "1",
         }
+        if not self.model.startswith("claude-"):  # other providers know only the settled part of the API
+            env["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
         if not self.work.submission:
             web = "WebSearch" if self.work.sandbox.spec.open_network else "WebSearch,WebFetch"
-            return Launch([*arguments, f"--disallowed-tools={web}"], env, token_fd=3)
+            return Launch([*arguments, f"--disallowed-tools={web}"], env, token_on_fd_3=True)
         arguments += [
             *("--setting-sources=", "--safe-mode", "--strict-mcp-config", "--disable-slash-commands"),
             *("--tools=Bash,Read", f"--json-schema={json.dumps(self.work.submission.schema)}"),
@@ -83,7 +85,7 @@ class Claude(Cli):
         }
         exports = shlex.join(f"{name}={value}" for name, value in self.command_env.items())
         shell = f'#!/bin/sh\nexport {exports}\nexec bash --noprofile --norc "$@"\n'
-        return Launch(arguments, env, [Member.of(f"{HOME}/bash", shell, 0o755)], token_fd=3)
+        return Launch(arguments, env, [Member.of(f"{HOME}/bash", shell, 0o755)], token_on_fd_3=True)
 
     async def say(self, text: str) -> None:
         self._verdict = None

@@ -7,7 +7,6 @@ from typing import Any
 from benchreview import __version__
 from benchreview.agents.cli.base import HOME, PATIENCE_MS, PROGRAMS, Cli, Event, Launch, TurnEnd
 from benchreview.agents.cli.download import Package
-from benchreview.errors import Fault
 from benchreview.sandbox import Member
 from benchreview.trajectory import ToolCall, as_text
 
@@ -37,6 +36,7 @@ sandbox_mode = "danger-full-access"
 analytics.enabled = false
 agents.enabled = false
 skills.bundled.enabled = false
+tools.experimental_request_user_input.enabled = false
 features.apps = false
 features.plugins = false
 features.goals = false
@@ -67,7 +67,7 @@ class Codex(Cli):
             config += REVIEWER_CONFIG.format(cwd=self.work.cwd)
             files.append(Member(f"{HOME}/installation_id", uid=int(self.work.user.partition(":")[0])))  # it must own it
         files.append(Member.of(f"{HOME}/config.toml", config))
-        env = {"CODEX_HOME": HOME, "CODEX_SQLITE_HOME": self.scratch}
+        env = {"CODEX_HOME": HOME, "CODEX_SQLITE_HOME": self.scratch, "NO_COLOR": "1"}
         return Launch(["codex", "app-server", "--strict-config"], env, files)
 
     async def _call(self, method: str, **parameters: Any) -> None:
@@ -93,6 +93,10 @@ class Codex(Cli):
         )
 
     async def say(self, text: str) -> None:
+        """A repair turn quotes the work, where "$name" would load a skill that rerun code has planted."""
+        await self._start_turn(text.replace("$", "$ "))
+
+    async def _start_turn(self, text: str) -> None:
         self._answer = ""
         await self._call(
             "turn/start",
@@ -103,13 +107,13 @@ class Codex(Cli):
         )
 
     async def take(self, event: Event) -> TurnEnd | None:
-        if "error" in event and not self._thread:
-            raise Fault("cli_failed", f"codex did not start: {event['error']['message']}")
         if "error" in event:
-            return TurnEnd(error=event["error"]["message"])
+            return TurnEnd(error=str(event["error"]["message"]))
         if event.get("id") == "thread/start":
             self._thread = event["result"]["thread"]["id"]
-            await self.say(self.work.prompt)
+            await self._start_turn(self.work.prompt)
+        elif "method" in event and "id" in event:  # it would wait for ever
+            await self.send({"id": event["id"], "error": {"code": -32601, "message": "Nobody can answer."}})
         elif event["method"] == "rawResponseItem/completed":
             self._take_item(event["params"]["item"])
         elif event["method"] == "rawResponse/completed":

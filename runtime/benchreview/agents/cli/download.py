@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import logging
 import shutil
 import subprocess
 import tarfile
@@ -20,6 +21,8 @@ from benchreview.concurrency import blocking
 from benchreview.errors import Fault
 from benchreview.sandbox import Member, Mount
 from benchreview.sandbox.tar import CHUNK
+
+log = logging.getLogger(__name__)
 
 TIMEOUT_SEC = 1800
 NEEDS_NPM = "is downloaded on first use with `npm pack`, and npm is not on the PATH. Install Node.js, which brings it."
@@ -47,6 +50,7 @@ class Package:
     async def _fetch(self) -> None:
         if not (npm := shutil.which("npm")):
             raise Fault("no_npm", f"{self.name} {NEEDS_NPM}")
+        log.info("downloading %s, once", self.name)
         with TemporaryDirectory(dir=self.archive.parent) as scratch:
             command = [npm, "pack", "--ignore-scripts", "--loglevel=error", self.name]
             with anyio.move_on_after(TIMEOUT_SEC) as clock:
