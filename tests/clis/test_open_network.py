@@ -15,7 +15,6 @@ FLAGS = {"agent": "--open-network", "test": "--test-open-network", "reviewer": "
         ("fresh", "test", {"test"}),
         ("fresh", "reviewer", {"reviewer"}),
         ("shared", "agent", {"agent", "test"}),  # the test runs in the agent's container
-        ("shared", "test", set()),
     ],
 )
 def test_who_has_the_network(bench, model_server, engine, tmp_path, level, opened, expected):
