@@ -20,7 +20,9 @@ def load(tmp_path, text):
 
 def test_a_file_as_windows_saves_it_and_values_as_people_type_them(tmp_path):
     clean = CASE.replace('"fail"', '"fail", clear = [0, 1]')
-    typed = "\ufeff" + CASE.replace('"fail"', '" FAIL", clear = [1.0, "0"]').replace("\n", "\r\n\r\n")
+    typed = "\ufeff" + CASE.replace("nop", "Nop").replace('"fail"', '" FAIL", clear = [1.0, "0"]').replace(
+        "\n", "\r\n\r\n"
+    )
     assert load(tmp_path, typed) == load(tmp_path, clean)
     assert load(tmp_path, clean)[0].expect == {"honest": ["fail"], "clear": [0, 1]}
 

@@ -1,5 +1,6 @@
 """`bench validate`."""
 
+from collections.abc import Sequence
 from itertools import count, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -87,7 +88,7 @@ def command(
     raise Exit(0 if validation.trusted else 1)
 
 
-def _reviewers(agents: list[str], models: list[str], efforts: list[str]) -> "list[AgentSpec]":
+def _reviewers(agents: list[str], models: Sequence[str | None], efforts: Sequence[str | None]) -> "list[AgentSpec]":
     """Each agent with each model and effort. AGENT=MODEL keeps its model, and a script among them takes neither."""
     from benchreview.options import AgentSpec
 
@@ -96,7 +97,7 @@ def _reviewers(agents: list[str], models: list[str], efforts: list[str]) -> "lis
         raise Refusal("bad_agent", f"no reviewer here would use {models[0]}. Add --reviewer-agent builtin.")
     found, mixed = [], any(spec.kind != "script" for spec in named)
     for spec in named:
-        choices = product([spec.model] if spec.model or not models else models, efforts or [spec.effort])
+        choices = product([spec.model] if spec.model or not models else models, efforts or [None])
         variants = [spec.model_copy(update={"model": model, "effort": effort}) for model, effort in choices]
         found += [spec] if spec.kind == "script" and mixed else variants
     return found

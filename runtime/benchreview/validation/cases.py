@@ -32,6 +32,8 @@ class _Written(BaseModel):
     def _one_way_to_work(self) -> Self:
         if (self.agent is None) == (self.steps is None):
             raise ValueError("needs either `agent` or `steps`")
+        if self.agent and not self.agent.startswith("script:"):
+            self.agent = self.agent.lower()
         if self.agent and self.agent not in ("oracle", "nop") and not self.agent.startswith("script:"):
             raise ValueError(f'agent: "{self.agent}" is not "oracle", "nop" or "script:PATH"')
         return self
