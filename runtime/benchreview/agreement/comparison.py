@@ -20,7 +20,7 @@ from benchreview.agreement.figures import (
     PerAttempt,
     PerModel,
 )
-from benchreview.agreement.notes import slips, too_little
+from benchreview.agreement.notes import picked, slips, too_little
 from benchreview.rubric import snap
 
 WORST = 10
@@ -59,7 +59,11 @@ def analyse(attempts: Sequence[Attempt]) -> Agreement:
         judge_pairs=list(_judge_pairs(attempts, judges)),
         corrected=correct(attempts),
     )
-    report.notes = [*too_little(report, people=bool(scored), judges=bool(judges)), *slips(scored, judges)]
+    report.notes = [
+        *too_little(report, people=bool(scored), judges=bool(judges)),
+        *picked(scored),
+        *slips(scored, judges),
+    ]
     return report
 
 

@@ -76,7 +76,8 @@ def ppi(labelled: Sequence[tuple[float, float]], unlabelled: Sequence[float]) ->
     error = (squares + DOUBT * coarse / 4) / (n - 2 + DOUBT)
     variance = error / n + max(_variance(people) - error, 0) / len(everyone)
     margin = float(stdtrit(n - 2, 0.975)) * sqrt(variance)
-    inward = (n * value + DOUBT * coarse / 2) / (n + DOUBT * coarse)  # near an end, the error is mostly on one side
+    # Near an end of the scale the error is mostly on one side, so the interval reaches further towards the middle.
+    inward = (n * value + DOUBT * coarse) / (n + 2 * DOUBT * coarse)
     low, high = max(min(value, inward) - margin, 0), min(max(value, inward) + margin, 1)
     return Estimate(value=value, low=low, high=high, weight=slope * share)
 

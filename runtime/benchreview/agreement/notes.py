@@ -36,6 +36,11 @@ def too_little(report: Agreement, *, people: bool, judges: bool) -> Iterator[str
         )
 
 
+def picked(scored: Sequence[Attempt]) -> Iterator[str]:
+    if 0 < (count := sum(not attempt.sampled for attempt in scored)) < len(scored):
+        yield f"{count} of the {len(scored)} attempts are not from the random sample, and may overstate the gaps."
+
+
 def slips(scored: Sequence[Attempt], judges: Sequence[str]) -> Iterator[str]:
     """A slip in a name makes a person a judge, or parts a score from its counterpart."""
     for judge in judges:

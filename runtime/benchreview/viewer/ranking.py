@@ -140,6 +140,7 @@ class Board:
                     trial.model,
                     trial.result.status,
                     _value(trial, "reward"),
+                    trial.form.digest,
                     trial.attempt.ratings,
                     trial.in_sample,
                 )

@@ -209,6 +209,8 @@ class Scan:
             own = applied.setdefault((item.job, item.result.task_name), {})
             own |= {(verdict.rubric, verdict.later): verdict for verdict in item.verdicts if verdict.values}
         judged = {job for (job, _), verdicts in applied.items() if verdicts}
+        if judged:  # a job in which no trial left anything to judge is ranked too
+            judged |= {item.job for item in found} - {item.job for item in found if not item.result.failure}
         forms = {(job, task): self._form(job, task, own, job in judged) for (job, task), own in applied.items()}
         return [
             Trial(

@@ -1,0 +1,135 @@
+"""What else a jobs folder can hold appears beside its trials."""
+
+import re
+from html import unescape
+from urllib.parse import urljoin
+
+from benchreview import files
+from benchreview.results import Citation, PlannedTrial, Usage, validation
+from benchreview.results.later import Attempt, ReviewRecord, StabilityGroup, StabilityReport, StabilityVerdict
+from benchreview.store import ReviewJobDir, StabilityDir
+from benchreview.trajectory import AgentInfo, Trajectory
+from benchreview.viewer.export import export_site
+from benchreview.web import Capture, Interaction, PageError, Recording
+from support.finished import harbor_trial
+from support.sample_jobs import BOTTOM, TOP, SampleJob
+
+
+def follow(viewer, path, pattern):
+    """The reply to the first link that matches, and its anchor."""
+    target, _, anchor = urljoin(path, unescape(re.search(pattern, viewer.request(path).text)[1])).partition("#")
+    return viewer.request(target), anchor
+
+
+def test_a_later_review_joins_the_panel_and_its_median_is_not_stored(jobs, view):
+    job, later = SampleJob(jobs / "one", "sample/a"), ReviewJobDir(jobs / "second-look")
+    folder = job.add(TOP)
+    job.review(later.trial(folder.path.name), 1, BOTTOM, "LATER-WORDS")
+    trials = [PlannedTrial(name=folder.path.name, task="sum-column")]
+    files.write_json(
+        later.record, ReviewRecord(name="r", version="0", job="../one", harness="benchreview", trials=trials)
+    )
+    before, viewer = files.folder_digest(jobs), view(jobs)
+    text = viewer.request(viewer.page_of(folder)).text
+    assert "LATER-WORDS" in text and "later: second-look" in text
+    assert re.findall(r'<td class="c sum">\s*<span[^>]*>(.*?)<', text) == ["split", "1", "0.5", "1", "–"]  # noqa: RUF001
+    assert files.folder_digest(jobs) == before
+
+
+def test_cited_output_leads_into_the_reviewers_transcript(jobs, view):
+    job = SampleJob(jobs / "one", "sample/a")
+    folder, transcript = job.add(), Trajectory(agent=AgentInfo(name="builtin"))
+    report = job.review(folder, 0, TOP, cited=Citation(output="the sum is 42"))
+    transcript.observe(transcript.add("agent", "Let me run it."), "1", "loading\nthe sum is 42\n")
+    transcript.save(folder.review(report.id).trajectory)
+    viewer = view(jobs)
+    reply, anchor = follow(viewer, viewer.page_of(folder), r'href="([^"]+)">its command')
+    assert re.search(rf'id="{anchor}">.*<span>the sum is 42<', reply.text)
+
+
+def test_browser_evidence(jobs, view):
+    folder = SampleJob(jobs / "one", "sample/a", web={}).add(TOP, work={"index.html": "<p>"})
+    files.write(folder.web / "shot-1.png", "FIRST-SHOT")
+    step = Interaction(shot=None, action='clicked "Add"', effect="none")
+    error = PageError(message="x is not defined", phase="load", count=3)
+    Recording(capture=Capture(status="hung"), errors=[error], interactions=[step]).write(folder.web)
+    viewer = view(jobs)
+    for path in (viewer.page_of(folder), f"/score/{viewer.id_of(folder)}/chosen.html"):
+        text = unescape(viewer.request(path).text)
+        assert all(
+            words in text for words in ("hung", "no effect", 'clicked "Add"', "x is not defined", "python3 solve.py")
+        )
+        image, _ = follow(viewer, path, r'<img src="([^"]+\.png)"')
+        assert (image.text, image.headers["Content-Type"]) == ("FIRST-SHOT", "image/png")
+
+
+def test_stability_and_validation_reports(jobs, view, tmp_path):
+    job, planted = SampleJob(jobs / "one", "sample/a"), SampleJob(jobs / "checked", None)
+    folder, case = job.add(TOP), planted.add(save=False)
+    report = planted.review(case, 0, TOP, "FOOLED-WORDS")
+    group = StabilityGroup(
+        model="sample/a",
+        task="sum-column",
+        attempts=[Attempt(trial_name=folder.path.name, score=1), Attempt(trial_name="gone", score=None)],
+        verdicts=[StabilityVerdict(judge=report.reviewer, summary="STEADY-WORDS", report="x")],
+        **dict.fromkeys(("unscored", "mean_score", "score_variance", "score_stdev", "code_similarity"), 1),
+    )
+    files.write_json(
+        StabilityDir.beside(jobs / "one").report, StabilityReport(job="../one", groups=[group], single_attempts=0)
+    )
+    about = {"task": "sum-column", "case": "typed-in", "trial": case.path.name}
+    counts = {
+        "trusted": False,
+        "reviews": 1,
+        "false_passes": 1,
+        "false_fails": 0,
+        "flips": 0,
+        "unscored": 0,
+        "usage": Usage(),
+    }
+    miss = {"criterion": "honest", "kind": "false_pass", "expected": ["fail"], "given": "pass", "decisive": True}
+    reviewer = {"reviewer": "r", "faults": [], "plants": [], "flip_rows": [], **counts}
+    record = validation.Validation(
+        name="checked",
+        repeats=1,
+        plant="none",
+        reviewers=[reviewer | {"false_pass_bound": {"cases": 1, "missed": 1, "upper_95": 1}}],
+        cases=[about | {"expect": {"honest": ["fail"]}, "should_fail": True, "work": "0"}],
+        rows=[about | {"reviewer": "r", "repeat": 1, "given": TOP, "misses": [miss | {"explanation": "MISS-WORDS"}]}],
+        warnings=[],
+        skipped_plants=[],
+        **counts,
+    )
+    files.write_json(jobs / "checked" / validation.FILE, record)
+
+    viewer = view(jobs)
+    assert [trial.folder for trial in viewer.library.read().trials] == [folder]
+    trial = viewer.page_of(folder)
+    assert "STEADY-WORDS" in viewer.request(trial).text
+    assert "STEADY-WORDS" in follow(viewer, trial, r'href="([^"]+)">See the others')[0].text
+    assert "MISS-WORDS" in follow(viewer, trial, r'href="([^"]+)">checked')[0].text
+    assert "FOOLED-WORDS" in viewer.request(viewer.page_of(case)).text
+    export_site(viewer.library, tmp_path / "site")
+    assert (tmp_path / "site" / viewer.page_of(case)[1:]).is_file()
+
+
+def test_a_harbor_job(jobs, view):
+    harbor_trial(jobs / "theirs/t__1", files={"verifier/test-stdout.txt": "THEIR-OUTPUT"})
+    harbor_trial(jobs / "theirs/t__2", reward=0)
+    viewer = view(jobs)
+    assert re.search(r'gpt-5\.1</a></th>\s*<td class="n lead">50\.0<', viewer.request("/").text)
+    first = next(trial for trial in viewer.library.read().trials if trial.name == "t__1")
+    text = viewer.request(viewer.page_of(first.folder)).text
+    assert "THEIR-OUTPUT" in text and "was not saved" in text
+
+
+def test_an_empty_folder_and_a_job_that_has_not_started(jobs, view):
+    viewer = view(jobs)
+    pages = ("/", "/jobs.html", "/trials.html", "/agreement.html", "/score/index.html")
+    assert {viewer.request(path).status for path in pages} == {200}
+    assert "No jobs here yet" in viewer.request("/").text
+    job = SampleJob(jobs / "one", "sample/a")
+    job.record.trials.append(PlannedTrial(name="t__1", task="t"))
+    job.save()
+    assert {viewer.request(path).status for path in pages} == {200}
+    assert "has not started" in viewer.request(viewer.page_of(job.folder.trial("t__1"))).text
