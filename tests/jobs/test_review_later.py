@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import signal
+import threading
 
 import pytest
 
@@ -77,6 +79,34 @@ def test_a_second_time_pays_only_for_what_is_missing(bench, job, model_server, t
     assert bench(*flags, env=server.env).json == second == bench("results", "out", "--json").json
     assert server.answered == 4
     assert len(list((tmp_path / "out").rglob("review_report.json"))) == 6  # the failed ones are kept
+
+
+def test_an_interrupted_review_keeps_its_verdicts_and_its_folder_to_itself(bench, job, model_server):
+    stalled, over = threading.Event(), threading.Event()
+
+    def second_call_stalls(request):
+        if len(server.requests) == 2:
+            stalled.set()
+            over.wait()
+            return Fail(400)
+        return submit(verdict())
+
+    server = model_server(second_call_stalls)
+    flags = ("review", job, "-m", MODELS["chat"], "--tasks-root", "tasks", "-o", "out", "-j", 1)
+    process = bench.start(*flags, env=server.env)
+    try:
+        assert stalled.wait(300)
+        assert "locked" in bench(*flags, env=server.env, code=2).stderr
+        process.send_signal(signal.SIGINT)
+        assert "--out-dir out" in process.communicate(timeout=120)[1]
+        assert process.returncode == 130
+    finally:
+        process.kill()
+        over.set()
+
+    assert bench("results", "out", "--json").json["unscored_causes"] == {"unfinished": 1}
+    bench(*flags, env=server.env)
+    assert server.answered == 2
 
 
 def test_a_dry_run_and_an_empty_choice_write_nothing(bench, job, tmp_path):

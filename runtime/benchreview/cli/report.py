@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from benchreview.cli.terminal import number, say, spending, table
 from benchreview.results import Check, Citation, ReviewReport, TrialResult
-from benchreview.results.findings import Findings, Share
+from benchreview.results.findings import Findings, Share, author
 from benchreview.results.intervals import Interval
 from benchreview.results.summary import Summary
 from benchreview.store import JobDir, StoredJob
@@ -21,7 +21,7 @@ def print_summary(summary: Summary, job: JobDir) -> None:
 
 def print_job(found: Findings, job: StoredJob) -> None:
     if found.total <= MAX_ROWS:
-        table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation"), map(_row, found.trials))
+        _print_trials(found)
     _print_reasons(job)
     if 1 < len(found.tasks) <= MAX_ROWS and len(found.tasks) < found.total:
         _print_shares("Task", found.tasks)
@@ -32,6 +32,14 @@ def print_job(found: Findings, job: StoredJob) -> None:
     say()
     print_totals(found)
     say(f"{'Reviews' if job.is_review else 'Job'}: {job.path}")
+
+
+def _print_trials(found: Findings) -> None:
+    more = {"Model": [author(trial) for trial in found.trials]} if len(found.models) > 1 else {}
+    if found.judges_scores:
+        more["Judges' score"] = [number(found.judges_scores.get(trial.trial_name)) for trial in found.trials]
+    rows = ([*_row(trial), *cells] for trial, *cells in zip(found.trials, *more.values(), strict=True))
+    table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation", *more), rows)
 
 
 def _print_reasons(job: StoredJob) -> None:
@@ -107,7 +115,7 @@ def _print_cost(summary: Summary) -> None:
 def print_trial(found: Findings) -> None:
     """One trial, with each verdict in full."""
     (trial,) = found.trials
-    table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation"), [_row(trial)])
+    _print_trials(found)
     say(f"Task {trial.task_name}, agent {trial.agent}" + (f", model {trial.model}" if trial.model else ""))
     for reason in _reasons(trial):
         say(reason, indent=2)

@@ -39,7 +39,7 @@ def show_job(found: Findings, job: StoredJob, later: list[ReviewJobDir], form: F
     if form == "json":
         print(found.model_dump_json(indent=2))
     elif form == "csv":
-        print_csv((job.one_trial and _verdict_rows(found)) or [_trial_row(trial) for trial in found.trials])
+        print_csv((job.one_trial and _verdict_rows(found)) or [_trial_row(trial, found) for trial in found.trials])
     else:
         if job.one_trial:
             print_trial(found)
@@ -133,7 +133,7 @@ def _job_row(job: Listed) -> Row:
     return row | {"error": job.error}
 
 
-def _trial_row(trial: TrialResult) -> Row:
+def _trial_row(trial: TrialResult, found: Findings) -> Row:
     rewards = trial.rewards.model_dump() if trial.rewards else {}
     cause = trial.unscored or trial.failure
     return {
@@ -143,6 +143,7 @@ def _trial_row(trial: TrialResult) -> Row:
         "model": trial.model,
         "status": trial.status,
         **{name: rewards.get(name) for name in ("reward", "verifier_reward", "rubric_reward")},
+        "judges_score": found.judges_scores.get(trial.trial_name),
         "policy": trial.scoring.policy if trial.scoring else None,
         "failed_blockers": " ".join(trial.scoring.failed_blockers) if trial.scoring else None,
         "cause": cause.code if cause else None,

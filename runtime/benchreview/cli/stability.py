@@ -1,5 +1,6 @@
 """`bench stability`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -52,7 +53,7 @@ def command(
         print(stability.report.model_dump_json(indent=2))
     else:
         _show(stability.report)
-        say(f"Report: {stability.out.report}")
+        say(f"Report: {os.path.relpath(stability.out.report)}")
     raise Exit(int(failed))
 
 

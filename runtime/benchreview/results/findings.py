@@ -44,6 +44,8 @@ class Findings(Summary):
     tasks: list[Share]
     models: list[Share]
     raters: list[Rater]
+    judges_scores: dict[str, float]
+    """By trial, for those that have one."""
     reviews: list[ReviewReport] | None = None
     """The reports themselves, where they were asked for."""
 
@@ -69,11 +71,12 @@ def judges_score(trial: TrialResult, verdicts: Verdicts) -> float | None:
 
 
 def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdicts: Verdicts) -> Findings:
-    scores = {trial.trial_name: judges_score(trial, verdicts) for trial in trials}
-    judged = any(scores[trial.trial_name] is not None for trial in trials if not trial.failure)
+    scores = {trial.trial_name: score for trial in trials if (score := judges_score(trial, verdicts)) is not None}
+    if all(trial.failure for trial in trials if trial.trial_name in scores):  # no judge has been asked
+        scores = {}
 
     def share(name: str, part: list[TrialResult]) -> Share:
-        sample = [(t.task_name, score) for t in part if judged and (score := scores[t.trial_name]) is not None]
+        sample = [(trial.task_name, scores[trial.trial_name]) for trial in part if trial.trial_name in scores]
         return Share(
             name=name,
             total=len(part),
@@ -91,6 +94,7 @@ def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdict
         harness=harness,
         tasks=[share(*group) for group in grouped(trials, lambda trial: trial.task_name).items()],
         models=[share(*group) for group in grouped(trials, author).items()],
+        judges_scores=scores,
         raters=[_rater(group) for group in raters.values()],
     )
 
