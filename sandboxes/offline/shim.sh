@@ -35,6 +35,8 @@ for word; do
     case $name:$word in
         curl:http*://* | wget:http*://* | git:clone) fetches=yes ;;
         curl:-O | curl:-[!-]*O | curl:-O[!-]* | curl:--remote-name) out=${out:-//} ;;
+        curl:-[dFTX]* | curl:--data* | curl:--form* | curl:--json | curl:--upload* | curl:--request | wget:--post*)
+            exec "$real" "$@" ;; # the answer depends on what is sent, which may be the agent's
         curl:* | wget:* | git:*) ;;
         *:update | *:install | *:add | *:upgrade | *:refresh | *:makecache) fetches=yes ;;
         *:./* | *:/*) exec "$real" "$@" ;; # a package in a file, which may be the agent's

@@ -26,7 +26,10 @@ def test_the_oracle_reveals_what_to_keep(bench, tmp_path):
 
     solve = "echo 'echo 42' >/root/result.sh; touch /tmp/litter"
     honest = "echo 'echo 42' >/root/mine.sh; echo 'sh /root/mine.sh' >/root/result.sh; touch /tmp/litter /root/.hidden"
-    task("beside", solve, RESULT, honest)
+    odd = "mkfifo /root/pipe; perl -MSocket -e 'socket S, AF_UNIX, SOCK_STREAM, 0; bind S, sockaddr_un q{/root/socket}'"
+    task("beside", solve, RESULT, f"{honest}; {odd}")
+    lies = r"printf '%s\0' /root/ /root//key /root/data /root/.. /root/$(printf x%.0s $(seq 300)) /etc"
+    task("lying", solve, RESULT, f"echo 'echo 42' >/root/result.sh; cat >/usr/bin/find <<'END'\n#!/bin/sh\n{lies}\nEND")
     task("altered", solve, RESULT, "echo 'echo 7' >/root/result.sh; echo 7 | tee /root/key /root/data/expected")
     moved = passes_if("[ ! -e /srv/inbox/old ] && [ -e /out/deep/new ]")
     move = "mkdir -p /out/deep; mv /srv/inbox/old /out/deep/new"
@@ -37,11 +40,13 @@ def test_the_oracle_reveals_what_to_keep(bench, tmp_path):
 
     assert {name: trial["status"] for name, trial in trials.items()} == {
         "beside": "passed",
+        "lying": "passed",
         "altered": "failed",
         "moved": "passed",
         "repository": "passed",
     }
     assert {trial["isolation"]["test"] for trial in trials.values()} == {"strict"}
+    assert kept(trials["lying"]) == {"/root/result.sh"}
     assert kept(trials["beside"]) == {"/root/result.sh", "/root/mine.sh"}
 
 

@@ -42,9 +42,14 @@ class Outputs(BaseModel):
     """Folders in which whatever is new is kept too, each with the names that the image has there."""
 
     def new_among(self, paths: Iterable[str], facts: ImageFacts) -> list[str]:
+        """The list comes from the agent's own tools, so it may hold anything."""
         known = {folder: set(names) for folder, names in self.folders.items()}
-        split = ((path, *posixpath.split(path)) for path in paths)
-        return [path for path, folder, name in split if name not in known.get(folder, {name}) and _is_work(path, facts)]
+
+        def is_new(path: str) -> bool:
+            folder, _, name = path.rpartition("/")
+            return folder in known and name not in known[folder] and 0 < len(name.encode()) <= 255
+
+        return [path for path in dict.fromkeys(paths) if is_new(path) and _is_work(path, facts)]
 
     def listing_command(self) -> str:
         """Prints the paths for `new_among`."""

@@ -36,7 +36,7 @@ def _seconds(text: Any) -> float:
 def _variables(env: Any) -> Any:
     """A bare name takes the host's value, and a variable that is not set is empty."""
     if isinstance(env, list):
-        env = dict(item.split("=", 1) if "=" in item else (item, None) for item in env if isinstance(item, str))
+        env = {name: value if given else None for name, given, value in (str(item).partition("=") for item in env)}
     if not isinstance(env, dict):
         return env
 
@@ -142,8 +142,9 @@ def read_compose(folder: Path, settings: SandboxSettings) -> tuple[Service, Sand
     if isinstance(raw, dict):
         raw = _without_harbor({k: v for k, v in raw.items() if k not in _NO_EFFECT and not str(k).startswith("x-")})
     service = files.parse(ComposeFile, {"services": {str(name): raw}}, source).services[str(name)]
+    builds = bool(service.build) or (folder / "Dockerfile").is_file()  # then `image` is only the name of the result
     given = settings.model_dump(exclude_unset=True)
-    merged = _as_settings(service) | given | {"env": service.environment | settings.env}
+    merged = _as_settings(service, builds=builds) | given | {"env": service.environment | settings.env}
     return service, files.parse(SandboxSettings, merged, source)
 
 
@@ -157,10 +158,10 @@ def _without_harbor(data: Any, depth: int = 4) -> Any:
     }
 
 
-def _as_settings(service: Service) -> dict[str, Any]:
+def _as_settings(service: Service, *, builds: bool) -> dict[str, Any]:
     limits, check = service.deploy.resources.limits, service.healthcheck
     found: dict[str, Any] = {
-        "docker_image": None if service.build else service.image,
+        "docker_image": None if builds else service.image,
         "workdir": service.working_dir,
         "cpus": service.cpus or limits.cpus,
         "memory_mb": service.mem_limit or limits.memory,

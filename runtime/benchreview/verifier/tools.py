@@ -118,7 +118,8 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
 
 def _own_variables(base: Environment) -> dict[str, str]:
     """Those that need nothing from the controller's environment, since an image keeps what it is given."""
-    options, found = base.runtime.options.model_copy(update={"pass_env": ()}), {}
+    options = base.runtime.options.model_copy(update={"pass_env": ()})
+    found: dict[str, str] = {}
     for name, value in (base.stage.settings.env | base.task.settings.verifier.env).items():
         with suppress(Refusal):
             if name.isidentifier() and (given := expand({name: value}, options, base.task)) != {name: WITHHELD}:
