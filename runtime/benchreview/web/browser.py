@@ -93,6 +93,7 @@ class Browser:
 @asynccontextmanager
 async def open_browser(backend: Backend) -> AsyncIterator[Browser]:
     spec = Spec(await backend.build(DEFINITION, timeout=1800), "browser", cpus=CPUS, memory_mb=MEMORY_MB)
+    used = False
     try:
         async with (
             backend.open(spec) as sandbox,
@@ -100,7 +101,10 @@ async def open_browser(backend: Backend) -> AsyncIterator[Browser]:
             _drive(process) as browser,
         ):
             yield browser
+            used = True
     except Exception as error:
+        if used:  # a sandbox that a page has brought down cannot be closed in good order
+            return
         if isinstance(named := explain(error), LimitHit):  # what a page causes is evidence, and never gets here
             raise Fault("browser_failed", named.message) from error
         raise named from error

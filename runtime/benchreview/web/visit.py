@@ -84,6 +84,10 @@ async def fresh_page(stage: Stage, witness: Witness, *, stepped: bool) -> AsyncI
         await visit.ask(asyncio.gather(*setup))
         await visit.load()
         yield visit
+    except Error as error:
+        if not visit.requested or not stage.browser.chromium.is_connected():
+            raise Fault("browser_failed", f"the browser failed: {error.message}") from None
+        raise Stuck("crashed", f"it could no longer be reached ({error.message.splitlines()[0]})") from None
     finally:
         with anyio.move_on_after(10), suppress(Error):
             await context.close()
@@ -99,7 +103,8 @@ class Visit:
         self._loaded_at = time.monotonic()
         self._deadline = time.monotonic() + VISIT_SEC
         self._loads = 1
-        self._requested = False
+        self.requested = False
+        """Until the page has been asked for, nothing can be its fault."""
 
     @property
     def elapsed(self) -> float:
@@ -107,7 +112,7 @@ class Visit:
         return self._stepped_sec if self.stepped else time.monotonic() - self._loaded_at
 
     async def load(self) -> None:
-        self._requested = True
+        self.requested = True
         with suppress(Error):  # the page went elsewhere before it had loaded
             await self.ask(self.page.goto(self.stage.traffic.site.url))
         self._loaded_at = time.monotonic()
@@ -127,7 +132,7 @@ class Visit:
                     if (busy := await self.stage.browser.busy_since(load)) > HUNG_CPU_SEC:
                         raise Stuck("hung", f"it kept the browser busy for {HUNG_CPU_SEC} s without answering")
                 if time.monotonic() - started > HUNG_SEC and busy < 0.5:  # one that works may just be short of CPU
-                    if not self._requested:
+                    if not self.requested:
                         raise Fault("browser_failed", f"the browser did not answer for {HUNG_SEC} s")
                     raise Stuck("hung", f"it did not answer for {HUNG_SEC} s")
             if task.exception() and "crash" in str(task.exception()):
@@ -147,19 +152,17 @@ class Visit:
         if time.monotonic() > self._deadline:
             if self.stepped:
                 raise NeedsRealTime(f"stepping through it took more than {VISIT_SEC} s")
-            if not self._requested:
+            if not self.requested:
                 raise Fault("browser_failed", f"the browser opened no page in {VISIT_SEC} s")
             raise Stuck("hung", f"it was so slow that one visit took more than {VISIT_SEC} s")
 
     async def _send(self, method: str, **params: Any) -> dict[str, Any]:
         """A DevTools command, sent again if the page replaced its document meanwhile."""
         for _ in range(100):
-            try:
+            with suppress(Error):
                 return await self.ask(self.session.send(method, params))
-            except Error as error:
-                failure = error
-                await anyio.sleep(0.05)
-        raise Stuck("crashed", f"it could no longer be reached ({failure.message.splitlines()[0]})")
+            await anyio.sleep(0.05)
+        return await self.ask(self.session.send(method, params))
 
     async def call(self, kind: type[T], name: str, *args: object) -> T:
         """One of the commands in sandboxes/page. The page could tamper with them, so the answer is checked."""
