@@ -24,7 +24,7 @@ SCRIPT = Options(reviewer=AgentSpec(name="script:x", script=reviewer()))
 def original(tmp_path_factory):
     """A job with one trial that passed and one that failed, and its tasks."""
     home = tmp_path_factory.mktemp("original")
-    make_task(home / "tasks/good", rubric=RUBRIC)
+    (make_task(home / "tasks/good", rubric=RUBRIC) / "verifier/test.sh").chmod(0o755)
     make_task(home / "tasks/bad", rubric=RUBRIC, solve=None, test=passes_if("false"))
     bench = Bench(home)
     agent = bench.script("echo 42 >answer.txt")
@@ -137,6 +137,12 @@ def test_which_rubric_applies(job, tmp_path):
 
     with pytest.raises(Refusal, match="holds none of this job's tasks"):
         chosen(tasks_root=make_task(tmp_path / "other", solve="true"))
+
+
+def test_a_move_that_loses_run_bits_is_no_change(job):
+    (job / "tasks/good/verifier/test.sh").chmod(0o644)
+    (item,) = plan_review(job, SCRIPT, only="passed", tasks_root=job / "tasks").items
+    assert (item.task.path, item.rubric.criteria[0].name, item.remark) == (job / "tasks/good", "honest", None)
 
 
 def test_an_edited_copy_of_the_task_is_not_shown(job):

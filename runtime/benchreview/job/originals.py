@@ -9,26 +9,26 @@ from pathlib import Path
 from benchreview import files
 from benchreview.errors import Refusal
 from benchreview.results import TrialResult
-from benchreview.rubric import Rubric
+from benchreview.rubric import Rubric, load_rubric
 from benchreview.store import JobDir, StoredJob
 from benchreview.store.peers.base import file_hash
 from benchreview.task import Task, find_tasks, load_task
 from benchreview.task.load import PARTS
 
 
+def _contents(task: Path) -> set[tuple[str, str]]:
+    """Without run bits and empty folders, which a zip file or a CI artifact loses."""
+    found = ((path, target) for path, target in files.walk(task, PARTS) if target or path.is_file())
+    return {(path.relative_to(task).as_posix(), target or file_hash(path).hex()) for path, target in found}
+
+
+def content_digest(task: Path) -> str:
+    return files.digest(sorted(_contents(task)))
+
+
 def changed_files(before: Path, after: Path) -> list[str]:
     """Where two versions of a task differ."""
-
-    def state(task: Path) -> set[tuple[str, object]]:
-        return {
-            (
-                path.relative_to(task).as_posix(),
-                target or (path.is_file() and (file_hash(path), path.stat().st_mode & 0o100)),
-            )
-            for path, target in files.walk(task, PARTS)
-        }
-
-    return sorted({name for name, _ in state(before) ^ state(after)})
+    return sorted({name for name, _ in _contents(before) ^ _contents(after)})
 
 
 def some(names: list[str]) -> str:
@@ -54,6 +54,10 @@ class Originals:
         self._under_root = find_tasks(root) if root else []
         self._found: dict[tuple[str, str | None], Original] = {}
         self._digest = cache(job.peer.task_digest if job.peer else self._our_digest)
+        ours = JobDir(job.path)
+        self._recorded = (
+            {task.digest: task.content_digest for task in ours.read().tasks} if ours.record.exists() else {}
+        )
         self.any_under_root = False
 
     def of(self, trial: TrialResult) -> Original:
@@ -79,7 +83,12 @@ class Originals:
             return Original(kept, None, remark)
         if self._ran(trial, current):
             if self._job.peer and not _loaded(current):  # a peer runs tasks that we refuse, such as those with steps
-                return Original(kept, None, f"{current} cannot be loaded (see `bench check`), so it is not used")
+                rubric = next(map(load_rubric, sorted(current.glob("*/rubric.json"))), None)
+                return Original(
+                    None,
+                    rubric,
+                    f"{current} cannot be loaded, so the reviewer gets neither its test nor its image. `bench check` says why",
+                )
             task = load_task(current)
             return Original(kept or task, task.rubric)
         changed = changed_files(kept.path, current) if kept else []
@@ -109,7 +118,9 @@ class Originals:
     def _ran(self, trial: TrialResult, path: Path) -> bool:
         """Whether this is the trial's version of the task. A rubric may have been added to a peer's task since."""
         added = path.glob("*/rubric.json") if self._job.peer else ()
-        return any(self._digest(path, without) == trial.task_digest for without in (None, *added))
+        if any(self._digest(path, without) == trial.task_digest for without in (None, *added)):
+            return True
+        return bool(recorded := self._recorded.get(trial.task_digest)) and recorded == content_digest(path)
 
     @staticmethod
     def _our_digest(task: Path, without: Path | None = None) -> str:

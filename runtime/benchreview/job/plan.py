@@ -14,6 +14,7 @@ from benchreview import __version__, files
 from benchreview.agents import make_agent
 from benchreview.control import check_control
 from benchreview.errors import Refusal
+from benchreview.job.originals import content_digest
 from benchreview.options import Options
 from benchreview.results import Cause, JobRecord, PlannedTrial, TaskRecord
 from benchreview.review import check_reviewer
@@ -114,7 +115,8 @@ def create_job(plan: Plan, jobs_dir: Path, name: str | None) -> JobDir:
             if not record.refused and plan.tasks[record.name].copy_to(job.task(record.name)).digest != record.digest:
                 raise Refusal("task_changed", f"{record.source}: changed while it was being copied")
             source = os.path.relpath(Path(record.source).resolve(), job.path.resolve())
-            records.append(record.model_copy(update={"source": source}))
+            content = None if record.refused else content_digest(job.task(record.name))
+            records.append(record.model_copy(update={"source": source, "content_digest": content}))
         trials = [
             PlannedTrial(name=f"{record.name}__{secrets.token_hex(4)}", task=record.name)
             for _ in range(plan.options.trials)

@@ -184,6 +184,8 @@ class TaskRecord(BaseModel):
     source: str
     """Where the task was read from, relative to the job's folder. The job's own copy is tasks/<name>."""
     digest: str | None = None
+    content_digest: str | None = None
+    """Of its files' names and bytes alone, by which a review knows the copy after a move that lost run bits."""
     refused: Cause | None = None
     validation: Literal["validated", "failed", "unchecked"] = "unchecked"
 
