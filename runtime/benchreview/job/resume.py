@@ -70,7 +70,7 @@ def _changed_copies(job: JobDir, record: JobRecord) -> Iterator[str]:
             yield f"{copy}: the job's copy of the task {task.name} is missing."
         elif files.folder_digest(copy, PARTS) != task.digest:
             intact = is_task(source) and files.folder_digest(source, PARTS) == task.digest
-            where = f": {some(changed_files(source, copy))}" if intact else ""
+            where = f": {some(changed_files(source, copy)) or 'a run bit or an empty folder'}" if intact else ""
             yield f"{copy}: the job's copy of the task {task.name} has changed since the job started{where}."
 
 
