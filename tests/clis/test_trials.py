@@ -109,7 +109,8 @@ def test_with_a_model_that_speaks_only_chat_completions(bench, model_server, tmp
     agent = turns(cli.run(SOLVE), Say("Done."))
     reviewer = turns(cli.run("echo $((6 * 7))0"), cli.submit(verdict(evidence=[{"output": "420"}])))
     server = model_server(roles(agent, reviewer))
-    task, env = make_task(tmp_path / "t", rubric=RUBRIC), {"XIAOMI_BASE_URL": f"{server.url}/v1"}
+    task = make_task(tmp_path / "t", rubric=RUBRIC, dockerfile=None, sandbox={"docker_image": "debian:bookworm-slim"})
+    env = {"XIAOMI_BASE_URL": f"{server.url}/v1"}
 
     trial = bench.trial(task, *cli.as_agent, *cli.as_reviewer, "--allow-model", cli.model, env=env)
 

@@ -103,7 +103,7 @@ class Cli(Agent):
     def command_env(self) -> dict[str, str]:
         """What a reviewer's commands must get back, since its CLI runs without."""
         spec = self.work.sandbox.spec
-        usual = {**spec.image.env, **spec.env, **self.work.env}
+        usual = {"PATH": relay.TRUSTED_ENV["PATH"], **spec.image.env, **spec.env, **self.work.env}
         return {name: usual[name] for name in ("HOME", *relay.TRUSTED_ENV) if name in usual}
 
     def preflight(self, options: Options, *, sealed: bool) -> None:
