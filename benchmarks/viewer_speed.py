@@ -1,16 +1,18 @@
 """How quick is the viewer with 5,000 trials, each with three judges' reviews?
 
-python benchmarks/viewer_speed.py [--trials 5000] [--keep DIR] [--export]
+python benchmarks/viewer_speed.py [--trials 5000] [--keep DIR]
 """
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, Request, build_opener
@@ -25,18 +27,23 @@ BENCH = [sys.executable, "-m", "benchreview"]
 fetch = build_opener(ProxyHandler({})).open
 
 
-def timed(action):
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
+def clocks(pid):
+    """Wall time, and the processor time of the viewer and of finished commands, which other load changes far less."""
+    user, system = map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])
+    return time.perf_counter(), (user + system) / os.sysconf("SC_CLK_TCK") + sum(os.times()[2:4])
 
 
-def show(name, action, repeats=7):
-    first, *later = (timed(action) for _ in range(repeats))
-    print(f"| {name} | {1000 * first:,.0f} | {f'{1000 * median(later):,.0f}' if later else ''} |", flush=True)
+def report(pid, name, action, repeats=7):
+    runs = []
+    for _ in range(repeats):
+        before = clocks(pid)
+        action()
+        runs.append([1000 * (end - start) for start, end in zip(before, clocks(pid), strict=True)])
+    again = [median(times) for times in zip(*runs[1:], strict=True)]
+    print(f"| {name} | {' | '.join(f'{ms:,.0f}' for ms in (*runs[0], *again))} |", flush=True)
 
 
-def measure_pages(url):
+def measure_pages(show, url):
     for name in ("index.html", "jobs.html", "trials.html", "agreement.html", "score/random", "score/disputed"):
         show(name, lambda name=name: fetch(url + name).read())
     trials = iter(re.findall(r'"id": "(\w+)"', fetch(url + "trials.html").read().decode()))
@@ -50,7 +57,7 @@ def measure_pages(url):
     show("saving a score, then index.html", lambda: (save(), fetch(url).read()))
 
 
-def measure_browser(url):
+def measure_browser(show, url):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium()).new_page()
         show("the trial table, drawn in Chromium", lambda: page.goto(url + "trials.html"))
@@ -61,26 +68,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=5000)
     parser.add_argument("--keep", type=Path, help="make the jobs here, or use those made here before")
-    parser.add_argument("--export", action="store_true", help="time --export too")
     args = parser.parse_args()
     scratch = Path(tempfile.mkdtemp())
     jobs = args.keep or scratch / "jobs"
     if not jobs.exists():
         simulated_jobs(jobs, models=10, tasks=50, trials=args.trials // 10, sampled=30)
-    print("| | First, ms | Again, ms |\n|---|--:|--:|")
+    print("| In ms | First: wall | CPU | Again: wall | CPU |\n|---|--:|--:|--:|--:|")
     viewer = subprocess.Popen([*BENCH, "view", jobs, "--port", "0"], stdout=subprocess.PIPE, text=True)
     try:
-        lines = []
+        lines, show = [], partial(report, viewer.pid)
         show("`bench view` starts", lambda: lines.append(viewer.stdout.readline()), repeats=1)
         url = re.search(r"http://\S+", lines[0])[0]
-        measure_pages(url)
-        measure_browser(url)
+        measure_pages(show, url)
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{viewer.pid}/status").read_text())[1]
         quietly = {"check": True, "stdout": subprocess.DEVNULL}
         show("`bench agree`", lambda: subprocess.run([*BENCH, "agree", jobs], **quietly), repeats=1)
-        if args.export:
-            command = [*BENCH, "view", jobs, "--export", scratch / "site"]
-            show("`bench view --export`", lambda: subprocess.run(command, **quietly), repeats=1)
+        measure_browser(show, url)
         print(f"\nThe viewer's peak memory: {int(peak) // 1024} MiB")
     finally:
         viewer.kill()
