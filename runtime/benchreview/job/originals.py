@@ -84,11 +84,8 @@ class Originals:
         if self._ran(trial, current):
             if self._job.peer and not _loaded(current):  # a peer runs tasks that we refuse, such as those with steps
                 rubric = next(map(load_rubric, sorted(current.glob("*/rubric.json"))), None)
-                return Original(
-                    None,
-                    rubric,
-                    f"{current} cannot be loaded, so the reviewer gets neither its test nor its image. `bench check` says why",
-                )
+                remark = f"{current} cannot be loaded, so its test and image are not used. `bench check` says why"
+                return Original(None, rubric, remark)
             task = load_task(current)
             return Original(kept or task, task.rubric)
         changed = changed_files(kept.path, current) if kept else []
