@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -60,8 +60,11 @@ class Screened:
             content = self.rewritten.get(member.path)
             yield member if content is None else Member.of(member.path, content, member.mode)
 
-    def guard(self) -> Iterator[Member]:
-        """The import hook and its list. PYTHONPATH loads it, and so does a .pth file, in case the test resets that."""
+    def guard(self, standing: Sequence[str] = ()) -> Iterator[Member]:
+        """The import hook and its list. PYTHONPATH loads it, and so does a .pth file, in case the test resets that.
+
+        The folders `standing` are there whatever the snapshot holds.
+        """
         made = (entry for entry in self.snapshot.entries.values() if entry.status in ("added", "changed"))
         listing = "\0".join(f"{entry.status[0]}{entry.path}" for entry in made).encode(errors="surrogateescape")
         yield Member.of(f"{GUARD}/work", listing)
@@ -69,7 +72,7 @@ class Screened:
         yield Member.of(f"{GUARD}/_bench_guard.py", (DATA / "sandboxes/guard/_bench_guard.py").read_bytes())
         for folder in self.environment.facts.site_dirs:
             kept = self.snapshot.entries.get(folder)
-            if not within(folder, self.snapshot.roots) or (kept and kept.kind == "dir"):
+            if within(folder, standing) or not within(folder, self.snapshot.roots) or (kept and kept.kind == "dir"):
                 load = (
                     f"import sys; sys.path.append({GUARD!r}); sys.version_info[0] < 3 or __import__('_bench_guard')\n"
                 )
