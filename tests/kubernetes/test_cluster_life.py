@@ -87,9 +87,13 @@ async def test_an_eviction_and_a_silent_node_are_disruptions_not_exit_codes(name
 
 async def test_filling_its_own_disk_is_a_limit_not_an_eviction(namespace):
     async with namespace.connect(disk_gb=0.01) as backend:
-        with pytest.raises(LimitHit, match="passed its disk limit"):
-            async with backend.open(Spec(await backend.pull(DEBIAN), "agent")) as sandbox:
-                await sandbox.exec("head -c 30M /dev/zero >/big; sleep 500")
+        async with (
+            backend.open(Spec(await backend.pull(DEBIAN), "agent")) as sandbox,
+            sandbox.spawn("head -c 30M /dev/zero >/big; sleep 500") as process,
+        ):
+            assert await process.receive() is None
+            with pytest.raises(LimitHit, match="passed its disk limit"):  # and the block then ends without a second
+                await process.wait()
 
 
 def test_waiting_for_quota_is_not_the_agents_time(namespace, bench):

@@ -58,4 +58,4 @@ def test_the_end_mark_is_taken_out_wherever_frames_split(before, after, cuts):
     ending = Ending()
     stream, edges = before + ending._start + b"007" + after, [0, *sorted(cuts), None]
     passed = b"".join(ending.strip(1, stream[start:end]) for start, end in pairwise(edges))
-    assert (passed + ending.held[1], ending.codes) == (before + after, {1: 7})
+    assert (passed + ending.held.get(1, b""), ending.codes) == (before + after, {1: 7})

@@ -15,7 +15,7 @@ import anyio
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from benchreview.errors import BenchError, LimitHit, Refusal
-from benchreview.sandbox.base import STDERR, STDOUT, Process
+from benchreview.sandbox.base import STDOUT, Process
 from benchreview.sandbox.kubernetes.api import EXEC_PROTOCOL, ApiError
 from benchreview.sandbox.kubernetes.manifest import BUSYBOX, MAIN
 from benchreview.sandbox.kubernetes.pod import Pod
@@ -40,13 +40,13 @@ class Ending:
         tag = secrets.token_hex(8)
         self.trap = f"trap 'code=$?; for to in 1 2; do printf \"\\000{tag}%03d\" $code >&$to; done' EXIT\n"
         self.codes: dict[int, int] = {}
-        self.held = {STDOUT: b"", STDERR: b""}
+        self.held: dict[int, bytes] = {}
         """What may yet turn out to be the start of a mark."""
         self._start = f"\0{tag}".encode()
         self._mark = re.compile(self._start + rb"(\d{3})")
 
     def strip(self, stream: int, data: bytes) -> bytes:
-        data, self.held[stream] = self.held[stream] + data, b""
+        data = self.held.pop(stream, b"") + data
         if found := self._mark.search(data):
             self.codes[stream] = int(found[1])
             return data[: found.start()] + data[found.end() :]
@@ -54,6 +54,10 @@ class Ending:
         if last >= 0 and self._start.startswith(data[last : last + len(self._start)]):
             data, self.held[stream] = data[:last], data[last:]
         return data
+
+    def rest(self) -> tuple[int, bytes] | None:
+        """At the end, what was held back in vain."""
+        return self.held.popitem() if self.held else None
 
 
 async def start(pods: Pods, pod: Pod, script: str, container: str = MAIN, ending: Ending | None = None) -> "Channel":
@@ -148,11 +152,7 @@ class Channel(Process):
                 if piece := self._take(message.data):
                     return piece
                 scope.deadline = self._deadline
-        for stream, held in self._ending.held.items() if self._ending else ():
-            if self._ending and held:
-                self._ending.held[stream] = b""
-                return stream, held
-        return None
+        return self._ending.rest() if self._ending else None
 
     def _take(self, frame: bytes) -> tuple[int, bytes] | None:
         if not (data := frame[1:]):
@@ -169,13 +169,21 @@ class Channel(Process):
         return (frame[0], data) if data else None
 
     async def wait(self) -> int:
+        try:
+            self.exit_code = await self._own_code()
+        except LimitHit:
+            if self._pod.failure:  # it went with its container, so a caller that can go on has nothing left to kill
+                self.exit_code = 137
+            raise
+        return self.exit_code
+
+    async def _own_code(self) -> int:
         if self._code is None:
             with self._pod.alive():
                 await anyio.sleep(5)  # the watch may be about to say why
             raise self._pod.lost(f"dropped a command's connection. {self.status.get('message', '')}".strip())
         if self._code >= 128:  # also what a command gets when its container dies
             (await start(self._pods, self._pod, "", self._container)).close()
-        self.exit_code = self._code
         return self._code
 
     def close(self) -> None:
