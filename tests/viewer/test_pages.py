@@ -7,6 +7,7 @@ from urllib.parse import urljoin
 from benchreview import files
 from benchreview.results import Citation, PlannedTrial, Usage, validation
 from benchreview.results.later import Attempt, ReviewRecord, StabilityGroup, StabilityReport, StabilityVerdict
+from benchreview.sandbox import Member
 from benchreview.store import ReviewJobDir, StabilityDir
 from benchreview.trajectory import AgentInfo, Trajectory
 from benchreview.viewer.export import export_site
@@ -133,3 +134,14 @@ def test_an_empty_folder_and_a_job_that_has_not_started(jobs, view):
     job.save()
     assert {viewer.request(path).status for path in pages} == {200}
     assert "has not started" in viewer.request(viewer.page_of(job.folder.trial("t__1"))).text
+
+
+def test_a_virtual_environment_neither_buries_the_work_nor_breaks_the_export(jobs, view, tmp_path):
+    venv = {name: Member(f"/app/{name}", "dir") for name in (".venv", ".venv/lib")}
+    venv |= {f".venv/lib/{number}.py": "" for number in range(20)}
+    venv["link"] = Member("/app/.venv/lib64", "link", target="lib")
+    folder = SampleJob(jobs / "one", "sample/a").add(TOP, work=venv | {"report.md": "THE-REPORT"})
+    viewer = view(jobs)
+    assert "THE-REPORT" in viewer.request(viewer.page_of(folder)).text
+    assert "A link" in follow(viewer, viewer.page_of(folder), r'href="([^"]+)">\.venv/lib64')[0].text
+    export_site(viewer.library, tmp_path / "site")

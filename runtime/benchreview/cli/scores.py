@@ -10,7 +10,7 @@ def command(
     action: Annotated[Literal["import", "export"], Argument(metavar="import|export")],
     path: Annotated[Path, Argument(metavar="JOB", help="A job, or a folder of jobs.")],
     table: Annotated[
-        Path | None, Argument(metavar="[CSV]", help="The file to import, or to write in place of standard output.")
+        Path | None, Argument(metavar="CSV", help="The file to import, or to write in place of standard output.")
     ] = None,
 ) -> None:
     """Import people's scores from CSV, or export people's and judges' scores."""

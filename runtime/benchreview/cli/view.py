@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 
 def command(
-    path: Annotated[Path, Argument(metavar="[JOBS_DIR]", help="A folder of jobs, or one job.")] = Path("jobs"),
+    path: Annotated[Path, Argument(metavar="JOBS_DIR", help="A folder of jobs, or one job.")] = Path("jobs"),
     port: Annotated[
         int | None, Option(min=0, max=65535, metavar="N", help="On 127.0.0.1. [default: 8765, or else a free one]")
     ] = None,

@@ -166,8 +166,6 @@ class Catalog:
     """A jobs folder at one moment."""
 
     root: Path
-    single: bool
-    """One job was asked for, not the folder."""
     jobs: Sequence[Job]
     validations: Sequence[Job]
     trials: Sequence[Trial]

@@ -94,7 +94,7 @@ class Scan:
         found = [self._trial(job, planned, later.get(planned.name, [])) for job in jobs for planned in _planned(job)]
         cases = [self._trial(job, planned, []) for job in validations for planned in _planned(job)]
         trials = queue.in_random_order(self._name(found))
-        return Catalog(self.disk.root, bool(self.only), jobs, validations, trials, self._name(cases), self.problems)
+        return Catalog(self.disk.root, jobs, validations, trials, self._name(cases), self.problems)
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:

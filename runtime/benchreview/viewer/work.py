@@ -141,7 +141,7 @@ class Work:
 
     @cached_property
     def listing(self) -> list[Listed]:
-        """The workspace's files: first what the agent added, changed or deleted."""
+        """The workspace's files: first what the agent added, changed or deleted, from the top folder down."""
         if not (self.evidence and (snapshot := self.snapshot)):
             return []
         unchanged = (
@@ -149,7 +149,7 @@ class Work:
         )
         return [
             Listed(self.evidence.place(e.path, original=e.status == "deleted"), e.status, snapshot.member(e))
-            for e in (*snapshot.changes(), *unchanged)
+            for e in (*sorted(snapshot.changes(), key=lambda entry: entry.path.count("/")), *unchanged)
         ]
 
     def under(self, folder: str) -> list[Listed]:
@@ -159,7 +159,9 @@ class Work:
     def find(self, path: str) -> Member | None:
         own = self._transcripts if path.startswith("reviews/") else self.own
         member = own.get(path) or (self.evidence.find(path) if self.evidence else None)
-        return member if member and member.kind != "dir" else None
+        if member and member.kind != "dir":
+            return member
+        return next((item.member for item in self.listing if item.path == path), None)  # such as a link to a folder
 
     @cached_property
     def _transcripts(self) -> dict[str, Member]:
