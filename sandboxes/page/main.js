@@ -121,6 +121,8 @@ function install({ stepped }) {
   };
   Object.defineProperty(window, "__bench", {
     async value(name, args) {
+      // Not the load event, which never comes if the page tries to leave while it is being read.
+      while (document.readyState !== "complete") await new Promise((done) => realTimeout(done, 5));
       const value = await commands[name](...args);
       const answer = { value, repeats, events, leaving: bench.leaving, needs_real: bench.needsReal };
       [repeats, events, bench.leaving] = [{}, {}, false];

@@ -28,6 +28,12 @@ def test_a_page_that_gets_stuck(capture, script, status, reason):
     assert set(found.effects) == {"undecidable"}
 
 
+def test_a_page_that_tries_to_leave_at_once_is_shown_as_it_stays(capture):
+    found = capture("<p>Moved<script>location = 'https://away.example.test/'</script>")
+    assert (found.capture.status, found.text) == ("ok", "Moved\n")
+    assert found.capture.blocked_requests == ["https://away.example.test/"]
+
+
 def test_a_control_that_hangs_the_page_does_not_hide_the_next(capture):
     found = capture("""<button onclick="for (;;) alert(1)">Bad</button><button onclick="this.remove()">Good</button>""")
     assert found.capture.status == "hung"

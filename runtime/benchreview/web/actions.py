@@ -72,7 +72,7 @@ def describe(step: Step, spot: Spot | None) -> str:
     if spot:
         return f'typed "{step.type}" into {spot.name[:100]}' if step.type else f"clicked {spot.name[:100]}"
     if step.target:
-        return f"found nothing to {wish(step)}"
+        return f"tried to {wish(step)}, and found none"
     if step.keys:
         return f"pressed {', '.join(step.keys)}"
     return f"waited {step.wait:g} s" if step.wait else "reloaded the page"
@@ -83,5 +83,5 @@ def wish(step: Step) -> str:
     if step.click:
         return f"click {step.click}"
     if step.type:
-        return f'type "{step.type}" into' + (f" {step.into}" if step.into else "")
+        return f'type "{step.type}" into {step.into or "a text field"}'
     return f"press {', '.join(step.keys)}" if step.keys else "wait" if step.wait else "reload the page"

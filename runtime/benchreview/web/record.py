@@ -8,6 +8,7 @@ from pathlib import Path
 from benchreview import files
 from benchreview.concurrency import blocking
 from benchreview.sandbox import Backend
+from benchreview.web.actions import describe
 from benchreview.web.browser import open_browser
 from benchreview.web.interactions import Experiment, Outcome
 from benchreview.web.records import Capture, Dialog, Interaction, PageError, Recording
@@ -74,7 +75,7 @@ class Recorder:
         for number in range(1, CONTROLS + 1):
             step = Step(click=Target(nth=number))
             if outcome and outcome.effect == "not_found":
-                outcome = Outcome(f"found nothing to click {step.click}", "not_found", shot=outcome.shot)
+                outcome = Outcome(describe(step, None), "not_found", shot=outcome.shot)
             else:
                 outcome = await self._outcome(SHOT_TIMES[0], (), step)
             self._add_row(f"interact-{number}", "", outcome)

@@ -54,7 +54,8 @@ class Target(Data):
     def __str__(self) -> str:
         words = " or ".join(f'"{text}"' for text in self.text)
         parts = [self.selector and f"matching {self.selector}", words and f"labelled {words}"]
-        what = " and ".join(filter(None, parts)) or f"as control number {self.nth}"
+        kind = " and ".join(filter(None, parts))
+        what = f"something {kind}" if kind else f"control number {self.nth}"
         return what + (f' near "{self.near}"' if self.near else "")
 
 

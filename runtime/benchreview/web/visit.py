@@ -72,7 +72,7 @@ async def fresh_page(stage: Stage, witness: Witness, *, stepped: bool) -> AsyncI
         visit.page = await visit.ask(context.new_page())
         visit.session = await visit.ask(context.new_cdp_session(visit.page))
         setup: list[Awaitable[object]] = [
-            witness.watch(visit.page),
+            witness.watch(visit.page, visit.session),
             context.add_init_script(_script(stepped)),
             context.grant_permissions(["clipboard-read", "clipboard-write"]),
         ]
@@ -114,12 +114,20 @@ class Visit:
     async def load(self) -> None:
         self.requested = True
         with suppress(Error):  # the page went elsewhere before it had loaded
-            await self.ask(self.page.goto(self.stage.traffic.site.url))
+            await self.ask(self.page.goto(self.stage.traffic.site.url, wait_until="commit"))
+        await self.call(int, "frames")  # like every command, it is answered once the page has loaded
         self._loaded_at = time.monotonic()
 
     async def reload(self) -> None:
+        loads = self.witness.loads
         with suppress(Error):
-            await self.ask(self.page.reload())
+            await self.ask(self.page.reload(wait_until="commit"))
+        await self._next_document(loads)
+
+    async def _next_document(self, loads: int) -> None:
+        with anyio.move_on_after(3):  # unless the page thinks better of leaving
+            while self.witness.loads == loads:
+                await anyio.sleep(0.01)
 
     async def ask(self, call: Awaitable[T]) -> T:
         """Await a call to the browser. Raises `Stuck` if the page keeps it from being answered."""
@@ -167,9 +175,8 @@ class Visit:
     async def call(self, kind: type[T], name: str, *args: object) -> T:
         """One of the commands in sandboxes/page. The page could tamper with them, so the answer is checked."""
         expression = f"__bench({json.dumps(name)}, {json.dumps(args)})"
-        if (loads := self.witness.loads) != self._loads:
+        if (loads := self.witness.loads) > self._loads:
             self._loads = loads
-            await self.ask(self.page.wait_for_load_state())
             expression = f"__bench('resume', [{self.elapsed * 1000}]).then(() => {expression})"
         reply = await self._send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
         try:
@@ -187,9 +194,7 @@ class Visit:
         if answer.needs_real:
             raise NeedsRealTime(answer.needs_real[:80])
         if answer.leaving:
-            with anyio.move_on_after(3):  # unless the page thinks better of it
-                while self.witness.loads == loads:
-                    await anyio.sleep(0.01)
+            await self._next_document(loads)
         return value
 
     async def wait(self, seconds: float) -> None:

@@ -1,10 +1,11 @@
 """Answers a page's requests from the site, and notes what the page does besides drawing."""
 
+import asyncio
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from playwright.async_api import ConsoleMessage, Dialog, Error, Page, Request, Route
+from playwright.async_api import CDPSession, ConsoleMessage, Dialog, Error, Page, Request, Route
 
 from benchreview import files
 from benchreview.concurrency import blocking
@@ -51,18 +52,18 @@ class Witness:
         self.stuck: Stuck | None = None
         self._interruptions = 0
 
-    async def watch(self, page: Page) -> None:
+    async def watch(self, page: Page, session: CDPSession) -> None:
         page.on(
             "pageerror", lambda error: self.error(f"{error.name}: {error.message}" if error.name else error.message)
         )
         page.on("console", self._console)
         page.on("crash", lambda _: self.crashed())
-        page.on("domcontentloaded", lambda _: self._loaded())
+        session.on("Page.frameNavigated", lambda event: None if "parentId" in event["frame"] else self._loaded())
         page.on("websocket", lambda socket: self._traffic.block(socket.url))
         page.on("filechooser", lambda _: self.events.update(["asked for a file"]))
         page.context.on("dialog", self._dialog)
         page.context.on("page", self._popup)
-        await page.context.route("**", self._serve)
+        await asyncio.gather(session.send("Page.enable"), page.context.route("**", self._serve))
 
     def error(self, message: str, count: int = 1) -> None:
         message = _short(message)
