@@ -22,7 +22,7 @@ from benchreview.task.scripts import installs, names_a_host
 from benchreview.trajectory import Trajectory
 from benchreview.tunnel.hosts import allowed_hosts
 from benchreview.verifier import NoReward, test_in_place, test_snapshot
-from benchreview.verifier.rig import is_sealed, note_missing_tool, rig_for
+from benchreview.verifier.rig import is_sealed, rig_for, want_tools
 from benchreview.verifier.run import OUTPUT, Control
 from benchreview.verifier.tools import REPORT_MISSES, missing_tool
 
@@ -105,10 +105,9 @@ class _Runs:
         """Why the work did not pass, if it did not. A test that missed a tool gets it installed, and another run."""
         rig = await rig_for(self.environment, level)
         failure = await self._test(agent, level, folder)
-        if failure and is_sealed(self.environment, level) and missing_tool(folder.verifier):
-            note_missing_tool(self.environment, rig)
-            if not rig.tools:
-                return await self._test(agent, level, folder)
+        if failure and not rig.tools and is_sealed(self.environment, level) and missing_tool(folder.verifier):
+            want_tools(self.environment)
+            return await self._test(agent, level, folder)
         return failure
 
     async def _test(self, agent: AgentSpec, level: Level, folder: TrialDir) -> str | None:
@@ -170,6 +169,7 @@ async def _require_tools(runs: _Runs, level: Level) -> None:
     if await runs.failure(NOP, level, folder) and (line := missing_tool(folder.verifier)):
         if await oracle_passes(environment, level, runs.ledger):
             return
+        want_tools(environment, anew=True)
         raise Fault(
             "test_needs_network",
             f"the test of {environment.task.name} cannot get its tools while sealed, so it would fail any work. "
@@ -199,6 +199,8 @@ async def _search(runs: _Runs, levels: Sequence[Level]) -> Level:
                 return level
         if lower:
             log.warning("%s: the oracle failed twice at %s (%s); stepping down to %s", task.name, level, failure, lower)
+    if is_sealed(environment, level) and missing_tool(folder.verifier):
+        want_tools(environment, anew=True)
     raise OracleFails(
         "oracle_fails", f"the oracle of {task.name} passes at no level ({failure}).{_advice(environment, folder)}"
     )

@@ -114,3 +114,14 @@ def test_sealed_is_that_word(bench, tmp_path):
     assert (done.json["trials"][0]["status"], done.json["trials"][0]["isolation"]["network"]) == ("passed", "none")
     assert "preparing the tools" not in done.stderr
     assert "--sealed" in bench("run", task, "-a", "nop", "--sealed", "--open-network", code=2).stderr
+
+
+def test_what_a_test_installs_into_the_workspaces_virtual_environment_stays_its_own(bench, tmp_path):
+    library = "venv/lib/python3/site-packages"
+    install = f"pip() {{ [ $(ls /sys/class/net | wc -l) -gt 1 ] && mkdir {library}/$2.dist-info; }}; pip install runner"
+    test = passes_if(f"{install}; ls {library}/runner.dist-info {library}/*guard.pth && grep 42 answer.txt")
+    task = make_task(tmp_path / "task", test=test, dockerfile=f"{PLAIN}RUN mkdir -p {library}\n")
+
+    trial = bench.trial(task)
+
+    assert (trial["status"], trial["isolation"]["test"]) == ("passed", "strict")

@@ -80,6 +80,11 @@ class Task:
     def declares_public_network(self) -> bool:
         return self.network("agent")[0] == "public"
 
+    @property
+    def tests_artifacts_only(self) -> bool:
+        """A separate test gets the declared artifacts alone, if there are any or it has an image of its own."""
+        return bool(self.test_stage or (self.settings.verifier.separate and self.settings.artifacts))
+
     @cached_property
     def test_text(self) -> str:
         """The test's scripts, one after another."""

@@ -38,17 +38,23 @@ class Rig:
     """The untouched version of `tools.altered`."""
 
     @property
+    def tool_folders(self) -> list[str]:
+        """They stay as the test's image has them, even among a snapshot's roots."""
+        return self.tools.own if self.tools else []
+
+    @property
     def command(self) -> str:
         return "/tests/test.sh" if self.bundled else f"{self.environment.task.test_mounts[0]}/test.sh"
 
     def test_files(self) -> Iterator[Member]:
         task = self.environment.task
-        for mount in task.test_mounts if task.test_dir and task.test_dir.is_dir() and not self.bundled else ():
-            yield from folder_members(task.test_dir or Path(), mount)
+        if task.test_dir and task.test_dir.is_dir() and not self.bundled:
+            for mount in task.test_mounts:
+                yield from folder_members(task.test_dir, mount)
 
     def admit(self, snapshot: Snapshot, level: Level) -> tuple[Snapshot, list[SetAside]]:
         """The part of a snapshot that the test gets. At `strict`, none of it lands among the test's tools."""
-        snapshot, own = _artifacts_only(self.environment, snapshot), self.tools.own if self.tools else []
+        snapshot, own = _artifacts_only(self.environment, snapshot), self.tool_folders
         if level != "strict" or not own:
             return snapshot, []
         above = {folder for path in own for folder in lineage(path)}
@@ -64,7 +70,7 @@ class Rig:
 
     def clearing(self, roots: Sequence[str]) -> str:
         """Shell that makes room for a snapshot. The workspace's folder stays for a service that has it open."""
-        own = self.tools.own if self.tools else []
+        own = self.tool_folders
         stay = {folder for path in own for folder in lineage(path)}
         stay |= set(lineage(self.environment.workspace)) if self.environment.has_services else set()
         roots = [root for root in roots if not within(root, own)]
@@ -95,9 +101,8 @@ def emptying(roots: Sequence[str]) -> str:
 
 
 def _artifacts_only(environment: Environment, snapshot: Snapshot) -> Snapshot:
-    """A separate test gets the declared artifacts alone, if there are any or it has an image of its own."""
     task = environment.task
-    if not task.test_stage and not (task.settings.verifier.separate and task.settings.artifacts):
+    if not task.tests_artifacts_only:
         return snapshot
     declared: dict[str, list[str]] = {path: [] for path in ("/logs/artifacts", *environment.runtime.options.artifacts)}
     declared |= {artifact.source: artifact.exclude for artifact in task.settings.artifacts}
@@ -123,27 +128,23 @@ def is_sealed(environment: Environment, level: Level) -> bool:
     return network_of(environment.task, options, "verifier") == "none" and not in_open_container
 
 
-def _attempts(environment: Environment) -> Path:
-    """Is there once a sealed test has missed a tool, and counts the builds that did not mend that."""
-    return environment.cache("attempts", environment.task.digest) / "attempts"
+def _builds(environment: Environment) -> Path:
+    """Is there once a test is known to need tools, and counts the builds that did not bring them."""
+    return environment.cache("builds", environment.task.digest) / "builds"
 
 
-def note_missing_tool(environment: Environment, rig: Rig) -> None:
-    """From now on the test's tools are installed ahead. If they were, the next command does that anew."""
-    record = _attempts(environment)
-    files.write(record, str(_attempt(record) + bool(rig.tools)))
-
-
-def _attempt(record: Path) -> int:
-    return int(record.read_text()) if record.exists() else 0
+def want_tools(environment: Environment, *, anew: bool = False) -> None:
+    """Have the test's tools installed ahead. With `anew`, the next command builds again: the network may be back."""
+    record = _builds(environment)
+    files.write(record, str(int(record.read_text()) + anew if record.exists() else 0))
 
 
 async def rig_for(environment: Environment, level: Level) -> Rig:
     runtime, task = environment.runtime, environment.task
     plain = await runtime.once(task, "rig", lambda: _plain(environment))
-    if not is_sealed(environment, level) or not (task.test_installs or _attempts(environment).exists()):
+    if not is_sealed(environment, level) or not (task.test_installs or _builds(environment).exists()):
         return plain
-    return await runtime.once(task, "tools", lambda: _with_tools(plain, _attempt(_attempts(environment))))
+    return await runtime.once(task, "tools", lambda: _with_tools(environment, plain))
 
 
 async def _plain(environment: Environment) -> Rig:
@@ -158,9 +159,12 @@ async def _plain(environment: Environment) -> Rig:
     return Rig(separate, bundled=separate.facts.holds_test)
 
 
-async def _with_tools(plain: Rig, attempt: int) -> Rig:
-    base = plain.environment
-    log.info("%s: preparing the tools that the test installs, so that it can run sealed", base.task.name)
+async def _with_tools(environment: Environment, plain: Rig) -> Rig:
+    want_tools(environment)
+    base, attempt = plain.environment, int(_builds(environment).read_text())
+    if not (told := _builds(environment).with_name(f"told-{attempt}")).exists():
+        log.info("%s: preparing the tools that the test installs, so that it can run sealed", base.task.name)
+        told.touch()
     prepared = replace(base, image=await tools.build(base, plain.test_files(), plain.command, attempt))
     await prepared.survey()
     found = await tools.sort_out(base, prepared)

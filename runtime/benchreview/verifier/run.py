@@ -61,7 +61,7 @@ async def test_snapshot(
             await sandbox.upload(work)
             await screened.sweep_links(sandbox)
             work = iter(())
-        await sandbox.upload(chain(work, screened.guard(), authors))
+        await sandbox.upload(chain(work, screened.guard(rig.tool_folders), authors))
         run = await _run(rig, sandbox, out, control, guarded=True)
         run.set_aside = set_aside + screened.report()
         return run

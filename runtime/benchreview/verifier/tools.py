@@ -2,7 +2,6 @@
 
 import json
 import math
-import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,7 +13,7 @@ from pydantic import BaseModel
 from benchreview import files
 from benchreview.environment import RESERVED, Environment
 from benchreview.errors import Fault, Refusal
-from benchreview.provision.changes import KERNEL, SYSTEM, compare, find_changed, matching, outermost, paths_in
+from benchreview.provision.changes import KERNEL, SYSTEM, compare, find_changed, lineage, matching, outermost, paths_in
 from benchreview.provision.images import derive
 from benchreview.sandbox import ROOT, Image, Member, Sandbox
 from benchreview.snapshot import within
@@ -46,6 +45,7 @@ _MISSING = re.compile(
 _HOME_TOOLS = re.compile(
     r"(/root|/home/[^/]+)/(\.(local|cache|npm|nvm|yarn|bun|deno|cargo|rustup|m2|gradle|gem|pyenv|conda|elan)|go/pkg)(?=/|$)"
 )
+_VIRTUAL_ENVIRONMENT = re.compile(r".+(?=/pyvenv\.cfg$|/lib/python[^/]*/site-packages/[^/]+\.dist-info$)")
 _NOT_FOR_AN_AGENT = r"^/etc/(g?shadow|passwd|group|hosts|hostname|resolv\.conf)-?$|/\.(bashrc|bash_profile|profile)$"
 """What a copy of the tools must not replace in an agent's container."""
 
@@ -129,21 +129,24 @@ def _own_variables(base: Environment) -> dict[str, str]:
 
 async def sort_out(base: Environment, prepared: Environment) -> Tools:
     """Tell the test's tools from the rest of what it left."""
-    record = prepared.cache("tools", base.workspace) / "tools.json"
+    record = prepared.cache("tools", base.workspace, base.task.tests_artifacts_only) / "tools.json"
     if record.exists():
         return files.read_model(Tools, record)
     async with prepared.open("survey") as sandbox, base.open("survey") as untouched:
         changed = await _changed(sandbox)
-        own = {match[0] for path in changed if (match := _HOME_TOOLS.match(path))}
-        own |= {posixpath.dirname(path) for path in changed if path.endswith("/pyvenv.cfg")}
+        matches = (_HOME_TOOLS.match(path) or _VIRTUAL_ENVIRONMENT.match(path) for path in changed)
+        prefixes = {match[0] for match in matches if match} - {"/usr", "/usr/local"}
+        own = {prefix for prefix in prefixes if not within(base.workspace, [prefix])}
         installed = [*SYSTEM, "/opt", "/go", "/logs", *own]
         installed += [folder for folder in base.facts.tool_dirs if not within(base.workspace, [folder])]
         changes = await compare(untouched, sandbox, [path for path in changed if not within(path, installed)])
     libraries = [path for path in changed if path.endswith((".dist-info", "/node_modules"))]
     outside = [path for path in changes.added if not within(path, [base.workspace])]
     own.update(path for path in outside if any(within(library, [path]) for library in libraries))
-    litter = [path for path in outside if not any(within(folder, [path]) for folder in own)]
-    altered = [path for path in changes.altered if not within(path, [base.workspace])]
+    replaced = [] if base.task.tests_artifacts_only else [base.workspace]
+    holding_tools = {folder for path in own for folder in lineage(path)}
+    litter = [path for path in changes.added if path not in holding_tools and not within(path, replaced)]
+    altered = [path for path in changes.altered if not within(path, replaced)]
     tools = Tools(own=outermost(own), litter=litter, altered=altered)
     files.write_json(record, tools)
     return tools
