@@ -101,9 +101,10 @@ def test_the_controller_is_killed(bench, engine, phase):
     job.check_and_resume("unfinished")
 
 
-def test_ctrl_c(bench, engine):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c(bench, engine, stop):
     job = Job(bench, engine, "review")
-    job.process.send_signal(signal.SIGINT)
+    job.process.send_signal(stop)
     assert "bench resume" in job.end(130)
     assert (job.containers(), job.volumes()) == ([], [])
     job.check_and_resume("unfinished")

@@ -52,6 +52,7 @@ def main() -> None:
     )
     for name in COMMANDS:
         app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").command)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         app()
