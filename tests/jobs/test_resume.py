@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from benchreview import files
 from benchreview.errors import Refusal
 from benchreview.job import create_job, plan_job, plan_resume
 from benchreview.options import AgentSpec, Options
@@ -57,6 +58,30 @@ def test_a_changed_file_is_refused_by_name(job, tmp_path, path, named, stored_se
         plan_resume(job.path, {}, as_stored=not stored_serves)
     if stored_serves:
         assert plan_resume(job.path, {}, as_stored=True)[1].agent.script == SOLVE
+
+
+@pytest.mark.parametrize("runnable", [["test.sh"], ["test.sh", "tool"], ["test.sh", "tool", "broken.sh", "data"]])
+def test_run_bits_that_a_move_lost_are_restored_exactly(tmp_path, runnable):
+    extra = {"verifier/tool": "#!/bin/sh\n", "verifier/broken.sh": "", "verifier/data": ""}
+    task = make_task(tmp_path / "t", files=extra)
+    for path in task.rglob("*") if "data" in runnable else (task / "verifier" / name for name in runnable):
+        path.chmod(0o755)
+    job = create_job(plan_job(task, Options()), tmp_path / "jobs", "j")
+    shutil.rmtree(task)
+    moved = shutil.copytree(job.path, tmp_path / "moved", copy_function=shutil.copyfile)
+    assert files.folder_digest(moved / "tasks") != files.folder_digest(job.path / "tasks")
+
+    plan_resume(moved, {})
+
+    assert files.folder_digest(moved / "tasks") == files.folder_digest(job.path / "tasks")
+
+
+def test_a_lost_empty_folder_is_named(tmp_path):
+    (make_task(tmp_path / "t") / "environment/empty").mkdir()
+    job = create_job(plan_job(tmp_path / "t", Options()), tmp_path / "jobs", "j")
+    (job.task("t") / "environment/empty").rmdir()
+    with pytest.raises(Refusal, match="has lost an empty folder"):
+        plan_resume(job.path, {})
 
 
 def test_a_changed_option_is_refused_by_name(job):

@@ -6,9 +6,10 @@ from typing import Any
 
 from benchreview import files
 from benchreview.errors import Refusal
-from benchreview.job.originals import changed_files, some
+from benchreview.job.originals import changed_files, content_digest, some
 from benchreview.job.plan import check_roles
 from benchreview.job.run import is_complete
+from benchreview.job.run_bits import restore_run_bits
 from benchreview.options import AgentSpec, Options
 from benchreview.results import JobRecord
 from benchreview.store import JobDir, ReviewJobDir, open_job
@@ -26,6 +27,7 @@ def plan_resume(path: Path, changes: Mapping[str, Any], *, as_stored: bool = Fal
     job = _own_job(path)
     with job.lock():
         record = job.read()
+        damaged = list(_damaged_copies(job, record))
     stored = record.options
     lists = {name: (*getattr(stored, name), *changes[name]) for name in ("allow_models", "prices") if name in changes}
     options = files.parse(Options, {**dict(stored), **changes, **lists}, "the flags")
@@ -36,7 +38,7 @@ def plan_resume(path: Path, changes: Mapping[str, Any], *, as_stored: bool = Fal
             f"{path}: the configuration has changed since the job started: {', '.join(sorted(edited))}. "
             "Put it back, or start a new job. `bench review` takes another reviewer.",
         )
-    if damaged := list(_changed_copies(job, record)):
+    if damaged:
         raise Refusal("task_changed", "\n".join([*damaged, "Put it back, or start a new job."]))
     if not as_stored and (changed := [*_changed_sources(job, record), *_changed_scripts(stored)]):
         advice = "Start a new job, or add --as-stored to finish this one from its own copies."
@@ -63,15 +65,20 @@ def _own_job(path: Path) -> JobDir:
     return JobDir(path)
 
 
-def _changed_copies(job: JobDir, record: JobRecord) -> Iterator[str]:
+def _damaged_copies(job: JobDir, record: JobRecord) -> Iterator[str]:
+    """A copy that has only lost its run bits gets them back."""
     for task in (task for task in record.tasks if not task.refused):
         copy, source = job.task(task.name), job.path / task.source
         if not copy.is_dir():
             yield f"{copy}: the job's copy of the task {task.name} is missing."
-        elif files.folder_digest(copy, PARTS) != task.digest:
-            intact = is_task(source) and files.folder_digest(source, PARTS) == task.digest
-            where = f": {some(changed_files(source, copy)) or 'a run bit or an empty folder'}" if intact else ""
+        elif files.folder_digest(copy, PARTS) == task.digest:
+            continue
+        elif content_digest(copy) != task.content_digest:
+            intact = is_task(source) and content_digest(source) == task.content_digest
+            where = f": {some(changed_files(source, copy))}" if intact else ""
             yield f"{copy}: the job's copy of the task {task.name} has changed since the job started{where}."
+        elif not restore_run_bits(copy, task.digest):
+            yield f"{copy}: the job's copy of the task {task.name} has lost an empty folder or run bits, as in a move."
 
 
 def _changed_sources(job: JobDir, record: JobRecord) -> Iterator[str]:
