@@ -84,10 +84,11 @@ class _Result(BaseModel):
 
     @property
     def cause(self) -> Cause:
+        tested = self.scoring and self.scoring.verifier_reward is not None  # it files a missing reward under scoring
         for phase, code, message in (
             ("agent", self.error_category, self.error),
             ("test", self.verifier_error_category, self.verifier_error),
-            ("review", None, self.scoring.error if self.scoring else None),
+            ("review" if tested else "test", None, self.scoring.error if self.scoring else None),
         ):
             if message:
                 return Cause(phase=phase, code=code or f"{phase}_error", message=files.valid_text(message[:2000]))
