@@ -56,7 +56,7 @@ def read_table(
     if repeated := [column for column in (*required, *optional) if header.count(column) > 1]:
         raise Refusal("bad_file", f"{path}, line {start + 1}: more than one column is named {repeated[0]}")
     places = {column: header.index(column) for column in (*required, *optional) if column in header}
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+    reader = csv.reader([*lines[start + 1 :], "\n"], delimiter=separator, skipinitialspace=True)
     rows, line = [], start + 2
     try:
         for found in reader:
@@ -65,7 +65,8 @@ def read_table(
             row = Row(path, line, dict.fromkeys(optional, "") | named)
             if any(cells[len(header) :]):
                 raise row.refusal(f"more cells than the header has. Put quotes around a cell that holds {separator!r}.")
-            if any("\n" in cell for cell in named.values()):
+            unclosed = found and start + reader.line_num == len(lines)  # it took in the empty line added above
+            if unclosed or any("\n" in cell for cell in named.values()):
                 raise row.refusal("a cell runs over several lines. Is a closing quote missing?")
             if any(cells) and any(_column(named[column]) != column for column in required):  # nor a repeated header
                 rows.append(row)
