@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from benchreview.errors import Refusal
 from benchreview.panel.pages import find_pages
 from benchreview.panel.similarity import mean_jaccard
+from benchreview.viewer import Library
+from benchreview.viewer.ranking import board_of
 from support.finished import harbor_trial, reviewer, state
 from support.model_server import MODELS, submit
 from support.tasks import make_task, write_files
@@ -66,6 +68,13 @@ def test_imported_pages_are_captured_once_judged_and_compared(bench, model_serve
     assert (server.answered, found["usage"]["output_tokens"]) == (1, 20)
     assert "maker-" not in server.requests[0].text
     assert json.loads((tmp_path / "jobs/stability-j/stability.json").read_text()) == found
+    compared = bench("results", job, job, "--json").json["second"]
+    assert {row["name"]: row["judges_score"]["value"] for row in compared["models"]} == scores
+
+    scored = bench("review", job, "-a", judges[1], "--json").json  # the missing page too, though nothing can fail
+    assert (scored["pass_rate"], scored["policies"]) == (None, ["tests-blockers-quality-v1"])
+    assert scored["mean_reward"] == pytest.approx(2 / 3)
+    assert board_of(Library(job).read()).metrics == ["reward", "judges"]
     assert state(job) == before
 
 

@@ -5,7 +5,10 @@ import os
 
 import pytest
 
+from benchreview.job import plan_review, review_folder
 from benchreview.job.originals import Originals
+from benchreview.job.subjects import subject_of
+from benchreview.options import Options
 from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir, open_job
 from benchreview.store.peers.benchflow import BenchFlowTrial
@@ -78,7 +81,7 @@ def test_benchflow_gates_and_retries(tmp_path):
     gates = {"status": "complete", "tests_pass": True, "verifier_reward": 1.0, "rubric_reward": 0.8}
     benchflow_trial(tmp_path / "a__1", 0.8, task_name="a", scoring=gates | {"passed": True})
     benchflow_trial(tmp_path / "b__1", 0, task_name="b", scoring=gates | {"passed": False, "failed_blockers": ["x"]})
-    benchflow_trial(tmp_path / "c__1", None, task_name="c", scoring={"status": "error", "error": "No verdict."})
+    benchflow_trial(tmp_path / "c__1", None, task_name="c", scoring=gates | {"status": "error", "error": "No verdict."})
     benchflow_trial(tmp_path / "t__2", None, error="Install failed.")
     benchflow_trial(tmp_path / "t__1", 1, started_at="2026-01-01 10:02:00")
 
@@ -88,6 +91,13 @@ def test_benchflow_gates_and_retries(tmp_path):
     assert (a.status, b.scoring.failed_blockers, a.usage["reviewer"].cost_usd) == ("passed", ["x"], None)
     assert (a.usage["agent"].input_tokens, a.usage["agent"].total_tokens) == (100, 180)
     assert retried.usage["agent"].cost_usd == 0.25
+
+
+def test_a_review_cannot_pass_a_benchflow_trial_whose_test_gave_no_reward(tmp_path):
+    scoring = {"status": "error", "error": "ValueError: Deterministic verifier produced no reward"}
+    (trial,) = open_job(benchflow_trial(tmp_path / "t__1", None, scoring=scoring)).trials
+    assert trial.unscored.phase == "test"
+    assert not subject_of(trial, None, TrialDir(tmp_path / "staged"), []).tested
 
 
 def test_task_digests_are_the_peers_own(tmp_path):
@@ -219,3 +229,8 @@ def test_a_task_whose_image_cannot_be_had_gets_the_shipped_one(bench, tmp_path):
     assert found["reviews"][0]["summary"].split() == ["7", "test.sh"]
     assert "own image is not available" in str(found["reviews"][0]["notes"])
     assert "image of org/t cannot be had" in str(found["trials"][0]["notes"])
+
+
+def test_reviews_of_a_lone_trial_go_to_the_jobs_folder_beside_it(tmp_path):
+    plan = plan_review(harbor_trial(tmp_path / "home/t__1"), Options())
+    assert review_folder(plan, tmp_path / "home/jobs", None).path.parent == tmp_path / "home/jobs"

@@ -6,7 +6,9 @@ import pytest
 from benchreview.results.comparison import compare
 from benchreview.store import open_job
 from benchreview.store.reading import read_findings
+from benchreview.viewer import Library
 from support.finished import harbor_trial, our_job, state
+from support.sample_jobs import TOP, SampleJob
 from support.tasks import write_files
 
 
@@ -79,6 +81,12 @@ def test_a_comparison_names_what_else_differs(tmp_path):
     assert "policies differ: tests-only against tests-blockers-quality-v1" in policies
     assert "changed between the jobs, such as t" in tasks
     assert "1 against 0" in unscored
+
+
+def test_a_failed_blocker_lowers_the_judges_score_as_in_the_viewer(tmp_path):
+    folder = SampleJob(tmp_path / "j", "sample/a").add(*[TOP | {"honest": "fail"}] * 2)
+    (score,) = read_findings(open_job(folder.path)).judges_scores.values()
+    assert score == Library(tmp_path).read().trials[0].attempt.judges_score == 6 / 8
 
 
 @pytest.mark.parametrize("command", ["results", "review", "resume", "stability"])

@@ -1,6 +1,6 @@
 """How far judges agree with people, and what a person would have given. Pure functions."""
 
-from benchreview.agreement.attempts import Attempt, Scale, Values, is_person
+from benchreview.agreement.attempts import Attempt, Scale, is_person
 from benchreview.agreement.comparison import analyse
 from benchreview.agreement.correction import MIN_LABELS, Corrected, correct, ppi
 from benchreview.agreement.figures import Agreement, Comparison
@@ -12,7 +12,6 @@ __all__ = [
     "Comparison",
     "Corrected",
     "Scale",
-    "Values",
     "analyse",
     "correct",
     "is_person",

@@ -7,6 +7,8 @@ from math import fsum
 from statistics import median
 from typing import TypeVar
 
+from benchreview.rubric import Rubric, Value
+
 DIGITS = 9
 """Figures are rounded to this before they are compared, so that 0.8 - 0.7 is a gap of 10 points and no more."""
 
@@ -26,6 +28,15 @@ def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return dict(sorted(groups.items()))
+
+
+def numbers(values: Mapping[str, Value]) -> Values:
+    """A pass is 1 and a fail 0. What is not applicable is left out."""
+    return {
+        name: float(value == "pass") if isinstance(value, str) else value
+        for name, value in values.items()
+        if value != "not_applicable"
+    }
 
 
 def medians(ratings: Iterable[Values]) -> Values:
@@ -49,6 +60,11 @@ class Scale:
     @property
     def span(self) -> float:
         return self.steps[-1] - self.steps[0]
+
+
+def scales_of(rubric: Rubric) -> dict[str, Scale]:
+    """A blocker is 0 or 1, with its weight or else 1."""
+    return {c.name: Scale(c.steps if c.scored else (0, 1), c.weight or 1) for c in rubric.criteria}
 
 
 @dataclass(frozen=True)

@@ -36,8 +36,7 @@ def command(
         return views.show_list(list_jobs(first), first, form)
     job = job or open_job(first)
     if second:
-        return views.show_comparison(
-            compare(read_findings(job), read_findings(open_job(locate(second, jobs_dir)))), form
-        )
+        both = (read_findings(one, reviews_of(one, jobs_dir)) for one in (job, open_job(locate(second, jobs_dir))))
+        return views.show_comparison(compare(*both), form)
     later = reviews_of(job, jobs_dir)
     return views.show_job(read_findings(job, later), job, later, form)

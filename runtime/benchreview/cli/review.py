@@ -41,7 +41,13 @@ def command(
         Option("-m", "--model", "--reviewer-model", metavar="MODEL", help="The reviewer's, as provider/name."),
     ] = None,
     reasoning_effort: Annotated[
-        str | None, Option(metavar="LEVEL", help="The reviewer's, such as low or high.")
+        str | None,
+        Option(
+            "--reasoning-effort",
+            "--reviewer-reasoning-effort",
+            metavar="LEVEL",
+            help="The reviewer's, such as low or high.",
+        ),
     ] = None,
     rubric: Annotated[Path | None, Option("-r", "--rubric", metavar="FILE", help="The rubric for every trial.")] = None,
     tasks_root: Annotated[

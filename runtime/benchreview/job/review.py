@@ -104,6 +104,10 @@ class _Review:
                 self._score_without_verdict(result, result.review_errors[0])
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
+        elif trial.failure and options.reviewer and self.item.rubric.weighted:  # it fails under this rubric too
+            untested = self.item.task and not self.item.task.test_dir
+            reward = trial.test_run.reward if trial.test_run else None if untested else 0.0
+            result.set_score(scoring.score(self.item.rubric, reward, None))
         spent = self.out.usage()
         result.usage = trial.usage | {role: spent[role] for role in ("reviewer", "judges")}
         files.write_json(self.out.result, result)

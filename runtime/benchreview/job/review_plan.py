@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from benchreview import files
+from benchreview.agreement.attempts import grouped
 from benchreview.errors import Refusal
 from benchreview.job.forecast import Forecast, Work, forecast
 from benchreview.job.originals import Original, Originals
@@ -13,7 +14,6 @@ from benchreview.job.plan import new_folder
 from benchreview.job.subjects import stand_in
 from benchreview.options import AgentSpec, Options
 from benchreview.results import TrialResult
-from benchreview.results.findings import grouped
 from benchreview.results.validation import Standing
 from benchreview.review import check_reviewer
 from benchreview.rubric import Rubric, load_rubric
@@ -70,7 +70,7 @@ def plan_review(
     default = load_rubric(files.DATA / "rubrics/default.json")
 
     def item(trial: TrialResult) -> Item:
-        found = originals.of(trial) if has_work(trial) else Original(None)
+        found = originals.of(trial) if has_work(trial) or trial.failure else Original(None)
         task, own, remark = found.task, found.rubric, found.remark
         if task and (task.settings.web is not None or not task.test_dir):
             own = own or task.rubric  # the default rubric is about a test, and this reviewer would see none
@@ -97,12 +97,17 @@ def has_work(trial: TrialResult) -> bool:
     return bool(trial.agent_run) and not (trial.failure and trial.failure.phase == "capture")
 
 
-def check_apart(out: Path, job: StoredJob) -> None:
-    """Refuse a folder whose use would change a job."""
+def _protected(job: StoredJob) -> Path:
+    """What must not change. A trial that was taken out of its job may lie in any folder."""
     whole = not job.one_trial or any(
         (job.path / name).is_file() for name in ("job.json", "result.json", "summary.json")
     )
-    protected = job.path if whole else job.path / job.trials[0].trial_name
+    return job.path if whole else job.path / job.trials[0].trial_name
+
+
+def check_apart(out: Path, job: StoredJob) -> None:
+    """Refuse a folder whose use would change a job."""
+    protected = _protected(job)
     if out.resolve().is_relative_to(protected.resolve()):
         raise Refusal(
             "bad_out_dir", f"{out}: lies inside {protected}, which must not change. Choose another --out-dir."
@@ -115,8 +120,9 @@ def review_folder(plan: ReviewPlan, jobs_dir: Path, out_dir: Path | None) -> Rev
     """A new folder, or `out_dir` if it is free or holds earlier reviews of this job."""
     job = plan.job
     if not out_dir:
-        inside = jobs_dir.resolve().is_relative_to(job.path.resolve())
-        return ReviewJobDir(new_folder(job.path.resolve().parent if inside else jobs_dir, None, "review-"))
+        protected = _protected(job).resolve()
+        inside = jobs_dir.resolve().is_relative_to(protected)
+        return ReviewJobDir(new_folder(protected.parent if inside else jobs_dir, None, "review-"))
     check_apart(out_dir, job)
     out, names = ReviewJobDir(out_dir), {trial.trial_name for trial in job.trials}
     if out.record.is_file():

@@ -9,12 +9,13 @@ from statistics import fmean, stdev, variance
 from tempfile import TemporaryDirectory
 
 from benchreview import files
+from benchreview.agreement.attempts import grouped
 from benchreview.errors import Refusal
 from benchreview.job.review_plan import check_apart
 from benchreview.job.subjects import evidence_of
 from benchreview.panel.similarity import mean_jaccard, tokens
 from benchreview.results import TrialResult, Usage
-from benchreview.results.findings import Verdicts, author, grouped, judges_score
+from benchreview.results.findings import Verdicts, author, judges_score
 from benchreview.results.later import Attempt, StabilityGroup, StabilityReport
 from benchreview.results.summary import awaits_review
 from benchreview.snapshot import Snapshot

@@ -1,19 +1,15 @@
 """A job's totals together with what its verdicts say. Worked out on reading, and never stored."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from statistics import median
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
+from benchreview.agreement.attempts import Attempt, grouped, numbers, scales_of
 from benchreview.results.intervals import Interval, mean_interval
 from benchreview.results.later import Harness
 from benchreview.results.records import ReviewReport, TrialResult
 from benchreview.results.summary import Summary, passes, rewards, summarize
-from benchreview.scoring import rubric_reward
-
-T = TypeVar("T")
 
 Verdicts = Mapping[str, Sequence[ReviewReport]]
 """The reports that stand, by trial name."""
@@ -50,13 +46,6 @@ class Findings(Summary):
     """The reports themselves, where they were asked for."""
 
 
-def grouped(items: Iterable[T], key: Callable[[T], str]) -> dict[str, list[T]]:
-    groups: dict[str, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return dict(sorted(groups.items()))
-
-
 def author(trial: TrialResult) -> str:
     return trial.model or trial.agent
 
@@ -66,8 +55,8 @@ def judges_score(trial: TrialResult, verdicts: Verdicts) -> float | None:
     reports = [r for r in verdicts[trial.trial_name] if r.id != trial.review and r.rubric and r.rubric.weighted]
     if not reports or not (rubric := reports[-1].rubric):
         return 0.0 if trial.failure else None
-    given = [report.values for report in reports if report.rubric == rubric]
-    return rubric_reward(rubric, {c.name: median(float(v[c.name]) for v in given) for c in rubric.reviewed if c.scored})
+    ratings = {report.id: numbers(report.values) for report in reports if report.rubric == rubric}
+    return Attempt(trial.trial_name, trial.task_name, author(trial), scales_of(rubric), ratings).judges_score
 
 
 def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdicts: Verdicts) -> Findings:

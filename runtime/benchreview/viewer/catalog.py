@@ -6,7 +6,8 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
-from benchreview.agreement import Attempt, Scale, Values
+from benchreview.agreement import Attempt, Scale
+from benchreview.agreement.attempts import numbers, scales_of
 from benchreview.results import JobRecord, TrialResult
 from benchreview.results.later import StabilityReport
 from benchreview.results.validation import Validation
@@ -78,21 +79,13 @@ class Form:
 
     @cached_property
     def scales(self) -> dict[str, Scale]:
-        return {name: Scale(c.steps if c.scored else (0, 1), c.weight or 1) for name, c in self.criteria.items()}
+        return scales_of(self.rubric) if self.rubric else {}
 
     @cached_property
     def minimum(self) -> float | None:
         """For a trial that left nothing to judge, in a job whose other trials were judged."""
         worst = {c.name: self.scales[c.name].steps[0] for c in self.rubric.reviewed} if self.rubric else {}
         return Attempt("", "", "", self.scales, {}).score(worst) if self.judged else None
-
-    def numbers(self, values: Mapping[str, Value]) -> Values:
-        """A pass is 1 and a fail 0. What is not applicable is left out."""
-        return {
-            name: float(value == "pass") if isinstance(value, str) else value
-            for name, value in values.items()
-            if value != "not_applicable" and name in self.criteria
-        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +148,10 @@ class Trial:
     def attempt(self) -> Attempt:
         form = self.form
         given = {rater: v.values for rater, v in self.panel.items()} | {name: self.given(name) for name in self.people}
-        ratings = {rater: form.numbers(values) for rater, values in given.items()}
+        ratings = {
+            rater: numbers({name: value for name, value in values.items() if name in form.criteria})
+            for rater, values in given.items()
+        }
         sampled = self.samplers if self.in_sample else frozenset()
         forfeit = form.minimum if self.result.failure and not self.verdicts else None
         return Attempt(self.name, self.task, self.model, form.scales, ratings, sampled, forfeit)

@@ -171,7 +171,8 @@ class Scan:
             result = TrialResult(
                 task_name=planned.task, trial_name=planned.name, agent=agent, model=model, unscored=cause
             )
-        verdicts, waiting = [] if job.peer else self._verdicts(folder), awaits_review(result)
+        verdicts = [] if job.peer else self._verdicts(folder)
+        waiting = awaits_review(result) or (result.failure and not result.reviewer)  # an import, or its missing page
         for review, reviewed_job in later:
             if reviewed_job != job.name and (self.disk.root / reviewed_job / planned.name).is_dir():
                 continue  # it is of another job's trial of the same name
@@ -180,7 +181,8 @@ class Scan:
                 job.later.append(os.path.basename(review))
             if waiting:
                 with self._noting_problems():
-                    if (reviewed := self._result(f"{review}/{planned.name}")) and reviewed.scoring:
+                    reviewed = self._result(f"{review}/{planned.name}")
+                    if reviewed and reviewed.scoring and reviewed.scoring.tests_pass is None:
                         result = result.model_copy()
                         result.set_score(reviewed.scoring)
         return _Found(job, planned.name, result, sorted(verdicts, key=lambda verdict: verdict.started_at))
