@@ -75,7 +75,7 @@ def execute(
     from benchreview.cli.terminal import err, number, say
     from benchreview.environment import start_runtime
     from benchreview.job import run_job
-    from benchreview.results.summary import Summary, summarize
+    from benchreview.results.summary import Summary, awaits_review, summarize
 
     job: JobDir | None = None
 
@@ -104,4 +104,4 @@ def execute(
         say(
             f"The mean reward, {number(summary.mean_reward)}, is under --fail-under {fail_under:g}.", "red", console=err
         )
-    raise Exit(1 if summary.unscored or missed else 0)
+    raise Exit(int(missed or any(trial.unscored and not awaits_review(trial) for trial in summary.trials)))
