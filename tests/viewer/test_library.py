@@ -148,6 +148,21 @@ def test_a_damaged_file_costs_only_its_own_trial(jobs, view):
     assert "missing or damaged" in viewer.request(viewer.page_of(no_snapshot)).text
 
 
+def test_a_faults_message_is_shown_but_not_published(jobs, view, bench):
+    folder = SampleJob(jobs / "one", "sample/a").add(TOP)
+    cause = Cause(phase="control", code="oracle_failed", message="ORACLE-OUTPUT")
+    rewrite(folder, lambda result: result.set_unscored(cause))
+    (report,) = folder.reports()
+    files.write_json(folder.review(report.id).report, report.model_copy(update={"error": cause, "checks": {}}))
+    viewer = view(jobs)
+    assert viewer.request(viewer.page_of(folder)).text.count("(oracle_failed): ORACLE-OUTPUT") == 2
+
+    bench("view", "one", "--export", site := jobs.parent / "site")
+    published = "".join(path.read_text() for path in site.rglob("*.html"))
+    assert "(oracle_failed)" in published and "ORACLE-OUTPUT" not in published
+    assert "sample/judge-1" not in bench("scores", "export", "one").stdout
+
+
 def test_rows_that_are_not_comparable_are_flagged(jobs):
     fill(jobs / "one", "sample/a", 1).add(TOP, task="other")
     SampleJob(jobs / "two", "sample/b").add()

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from typer import Argument
 
+from benchreview.cli import flags
+
 
 def command(
     action: Annotated[Literal["import", "export"], Argument(metavar="import|export")],
@@ -12,13 +14,16 @@ def command(
     table: Annotated[
         Path | None, Argument(metavar="CSV", help="The file to import, or to write in place of standard output.")
     ] = None,
+    jobs_dir: flags.JobsDir = Path("jobs"),
 ) -> None:
     """Import people's scores from CSV, or export people's and judges' scores."""
     from benchreview import files
     from benchreview.cli.terminal import out, plain, say
     from benchreview.errors import Refusal
+    from benchreview.store import locate
     from benchreview.viewer import export_scores, import_scores
 
+    path = locate(path, jobs_dir)
     if action == "export":
         if table and table.exists():
             raise Refusal("exists", f"{table}: already exists, and may hold scores that were not imported")

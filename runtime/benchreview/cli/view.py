@@ -16,9 +16,10 @@ def command(
 ) -> None:
     """Browse jobs, score trials and sign off the ranking, in a browser."""
     from benchreview.cli.terminal import err, say
+    from benchreview.store import locate
     from benchreview.viewer import Library
 
-    library = Library(path)
+    library = Library(path := locate(path, Path("jobs")))
     if export:
         from benchreview.viewer.export import export_site
 
