@@ -6,7 +6,7 @@ import pytest
 
 RED, GREEN, BLUE = (255, 0, 0), (0, 128, 0), (0, 0, 255)
 SPINNER = """<style>@keyframes turn { to { rotate: 360deg } }
-#spinner { width: 80px; height: 20px; background: red; animation: turn 1s linear infinite }</style><p id=spinner>"""
+#spinner { width: 80px; height: 20px; background: red; animation: turn 1s linear infinite }</style><p id=spinner></p>"""
 BUSY = f"""{SPINNER}<canvas></canvas><pre id=log></pre>
 <style>button:hover {{ background: gold }} button:focus {{ outline: 3px solid red }}</style>
 <button>Dead</button><button onclick="colour = 'blue'">Blue</button><button onclick="missing()">Throws</button>
