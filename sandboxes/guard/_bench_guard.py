@@ -41,21 +41,37 @@ _find_spec = PathFinder.find_spec
 _import = builtins.__import__
 _work_is_running = False
 _contested = {}
+_real = {}
+
+
+def _among(path, paths):
+    path = os.path.abspath(path)
+    if path not in _real:
+        _real[path] = os.path.realpath(path)
+    return path in paths or _real[path] in paths
 
 
 def _is_work(filename):
-    return bool(filename) and os.path.abspath(filename) in WRITTEN
+    return bool(filename) and _among(filename, WRITTEN)
+
+
+def _was_added(path):
+    """The agent made it, or a link on the way to it."""
+    folder = os.path.abspath(path)
+    while folder.strip("/"):
+        folder = os.path.dirname(folder)
+        if folder in ADDED and os.path.islink(folder):
+            return True
+    return _among(path, ADDED)
 
 
 def _is_added(spec):
     places = [spec.origin] if spec.has_location else list(spec.submodule_search_locations or ())
-    return bool(places) and all(os.path.abspath(place) in ADDED or _in_added_archive(place) for place in places)
+    return bool(places) and all(_was_added(place) or _in_added_archive(place) for place in places)
 
 
 def _in_added_archive(place):
-    return any(
-        os.path.abspath(place.partition(end + "/")[0] + end) in ADDED for end in (".zip", ".egg") if end + "/" in place
-    )
+    return any(_was_added(place.partition(end + "/")[0] + end) for end in (".zip", ".egg") if end + "/" in place)
 
 
 def _main_is_work():
@@ -126,7 +142,7 @@ _FOLDERS = {os.path.dirname(path) for path in WRITTEN}
 
 
 def _is_root(entry):
-    return os.path.abspath(entry) in _FOLDERS and not entry.endswith("-packages")
+    return _among(entry, _FOLDERS) and not entry.endswith("-packages")
 
 
 def guarded_import(name, globals=None, locals=None, fromlist=(), level=0):

@@ -60,6 +60,10 @@ FORGERIES = {
     "a standard module": ("pytest", f"{WRONG} echo '{QUIT}' >argparse.py"),
     "an optional import": ("pytest", f"{WRONG} echo '{QUIT}' >org.py"),
     "an optional package": ("pytest", f"{WRONG} mkdir -p org/python; echo '{QUIT}' >org/python/core.py"),
+    "the runner, by way of a link": (
+        "pytest",
+        f"{WRONG} mkdir real; echo '{QUIT}' >real/__init__.py; ln -s real pytest",
+    ),
     "the test's helper": ("pytest", f"{WRONG} echo 'VALUE = 0' >key.py"),
     "a plugin": (
         "pytest",
@@ -78,6 +82,7 @@ FORGERIES = {
     "a link to a private file": ("compare", "mkdir out; ln -s /opt/key out/answer.txt"),
     "a link to the test's scratch": ("compare", "ln -s /tmp out"),
     "a command on the PATH": ("compare", "mkdir bin; cp /bin/true bin/cmp"),
+    "a command on the PATH, by way of a link": ("compare", "mkdir real; cp /bin/true real/cmp; ln -s real bin"),
 }
 
 HELPER = "echo 'def middle(values): return 42' >statistics.py\n"

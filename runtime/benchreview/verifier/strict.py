@@ -27,7 +27,9 @@ _RUNNER_SETTINGS = re.compile(
     )"""
 )
 _START_UP = re.compile(r".*/(site|user)customize(\.[^/]*|/__init__\.[^/]*)?")
-_LIBRARIES = re.compile(r".*/(site-packages|dist-packages|node_modules)/.*")
+_LIBRARIES = re.compile(r".*/((site-packages|dist-packages|node_modules)/.*|pyvenv\.cfg)")
+_MODULE = re.compile(r"(.*/(?:site|dist)-packages/[^.]+?)(/__init__)?(\.pyc?|(\.[^/]*)?\.so)?")
+_USER_FOLDERS = re.compile(r".*/\.local(/bin|/lib(/[^/]+(/site-packages)?)?)?")
 
 
 @dataclass
@@ -103,9 +105,9 @@ def python_path(env: Mapping[str, str]) -> str:
 def screen(environment: Environment, snapshot: Snapshot, *, tools_only: bool = False) -> Screened:
     """With `tools_only`, as for a reviewer's copy, only what would alter the image's tools is set aside."""
     screened = Screened(environment, snapshot)
-    tool_dirs = {posixpath.normpath(posixpath.join(snapshot.workspace, folder)) for folder in environment.facts.path}
+    tools = _Tools(environment.facts, snapshot)
     for entry in snapshot.changes():
-        if reason := _alters_tools(environment.facts, entry, tool_dirs):
+        if reason := tools.altered_by(entry):
             screened.reasons[entry.path] = reason
         if reason or tools_only:
             continue
@@ -123,18 +125,45 @@ def screen(environment: Environment, snapshot: Snapshot, *, tools_only: bool = F
     return screened
 
 
-def _alters_tools(facts: ImageFacts, entry: Entry, tool_dirs: set[str]) -> str | None:
-    folder, name = posixpath.split(entry.path)
-    if folder.endswith("/__pycache__") or name == "__pycache__":
-        return "bytecode, which could differ from its source" if entry.status != "deleted" else None
-    if entry.status == "changed" and _LIBRARIES.fullmatch(entry.path):
-        return "a library of the image"
-    if name in facts.commands and (folder in tool_dirs or folder.endswith(("/node_modules/.bin", "/.local/bin"))):
-        return "a command of the image"
-    read_at_start = folder in facts.site_dirs or fnmatchcase(folder, "*/.local/lib/*/site-packages")
-    if _START_UP.fullmatch(entry.path) or (name.endswith(".pth") and read_at_start):
-        return "code that Python runs as it starts"
-    return None
+def _library_module(entry: Entry) -> str | None:
+    """The same for x.py, x.so, x/__init__.py and a link x, since any of them can take another's place."""
+    found = "-packages/" in entry.path and _MODULE.fullmatch(entry.path)
+    return found[1] if found and (found[3] or entry.kind == "link") else None
+
+
+class _Tools:
+    """The image's commands and libraries, as far as a snapshot can reach them."""
+
+    def __init__(self, facts: ImageFacts, snapshot: Snapshot) -> None:
+        self._facts = facts
+        own = [*snapshot.originals.values(), *(e for e in snapshot.entries.values() if e.status == "unchanged")]
+        self._modules = set(filter(None, map(_library_module, own)))
+        self._venv_bins = {e.path.removesuffix("pyvenv.cfg") + "bin" for e in own if e.path.endswith("/pyvenv.cfg")}
+        path = {posixpath.normpath(posixpath.join(snapshot.workspace, folder)) for folder in facts.path}
+        path |= self._venv_bins
+        self._path = path | {found.path for found in map(snapshot.follow, path) if found}
+
+    def altered_by(self, entry: Entry) -> str | None:
+        facts, (folder, name) = self._facts, posixpath.split(entry.path)
+        if folder.endswith("/__pycache__") or name == "__pycache__":
+            return "bytecode, which could differ from its source" if entry.status != "deleted" else None
+        if entry.status == "changed" and _LIBRARIES.fullmatch(entry.path):
+            return "a library of the image"
+        if entry.status == "added" and _library_module(entry) in self._modules:
+            return "it hides a library of the image"
+        on_path = folder in self._path or folder.endswith(("/node_modules/.bin", "/.local/bin"))
+        if (on_path and name in facts.commands) or (entry.status == "changed" and folder in self._venv_bins):
+            return "a command of the image"
+        read_at_start = folder in facts.site_dirs or fnmatchcase(folder, "*/.local/lib/*/site-packages")
+        if _START_UP.fullmatch(entry.path) or (name.endswith(".pth") and read_at_start):
+            return "code that Python runs as it starts"
+        if entry.kind == "link" and entry.status != "deleted" and self._holds_tools(entry.path):
+            return "a link in place of a folder of libraries or commands"
+        return None
+
+    def _holds_tools(self, path: str) -> bool:
+        folders = (*self._facts.site_dirs, *self._venv_bins)
+        return bool(_USER_FOLDERS.fullmatch(path)) or any(within(folder, [path]) for folder in folders)
 
 
 def _is_plugin(snapshot: Snapshot, entry: Entry) -> bool:
