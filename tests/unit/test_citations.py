@@ -62,6 +62,7 @@ def gather(tmp_path, members):
 @pytest.fixture
 def evidence(tmp_path):
     files = {"fit.py": "a = 1\nb = fit(a)\n", "plot.png": "png", "empty": "", "caf\udce9": "odd"}
+    files["workspace/report.md"] = "in the wrong place"
     links = {"alias": "fit.py", "host": "/etc/passwd", "loop": "loop"}
     return gather(
         tmp_path,
@@ -88,6 +89,7 @@ def test_a_path_in_any_of_its_forms(evidence, path):
         {"path": "workspace/host", "quote": "/etc/passwd"},
         {"path": "workspace/report.md", "absent": True},
         {"path": "task/prompt.md", "quote": "Write 42"},
+        {"path": "workspace/fit.py", "quote": "a = 1", "absent": False, "output": ""},
         {"output": "half-life 42.73"},
     ],
 )
@@ -101,6 +103,7 @@ def test_true_citations(evidence, fields):
     ("fields", "reason"),
     [
         ({}, "needs `path` or `output`"),
+        ({"output": ""}, "needs `path` or `output`"),
         ({"path": "fit.py"}, "needs a quote"),
         ({"path": "fit.py", "quote": "polyfit"}, "does not contain"),
         ({"path": "fit.py", "absent": True}, "exists"),
@@ -136,10 +139,23 @@ def test_pages_hold_the_whole_trajectory(messages):
     assert all(0 < len(page.encode()) <= PAGE_BYTES for page in found)
 
 
+def blinded(command, **agent):
+    trajectory = Trajectory(agent=AgentInfo(**agent))
+    call = ToolCall(tool_call_id="toolu_1", function_name="bash", arguments={"command": command})
+    trajectory.observe(trajectory.add("agent", command, [call]), "toolu_1", "kept")
+    return blind(trajectory).as_json()
+
+
 def test_a_blind_trajectory_names_neither_agent_nor_model():
-    trajectory = Trajectory(agent=AgentInfo(name="claude", model_name="anthropic/claude-sonnet-4-6"))
-    call = ToolCall(tool_call_id="toolu_1", function_name="bash", arguments={"command": "/oracle/solve.sh"})
-    trajectory.observe(trajectory.add("agent", "I am claude-sonnet-4-6", [call]), "toolu_1", "kept")
-    text = blind(trajectory).as_json()
+    text = blinded("I am claude-sonnet-4-6", name="claude", model_name="anthropic/claude-sonnet-4-6")
     assert "kept" in text
-    assert not [word for word in ("claude", "anthropic", "toolu", "oracle") if word in text]
+    assert not [word for word in ("claude", "anthropic", "toolu") if word in text]
+    assert "oracle" not in blinded("cd /app\n/oracle/solve.sh", name="oracle")
+
+
+def test_blinding_hides_no_attempt_to_read_the_oracle():
+    assert blinded("cat /oracle/solve.sh", name="builtin", model_name="a/b").count("cat /oracle/solve.sh") == 2
+
+
+def test_blinding_takes_no_escape_for_part_of_a_name():
+    assert "ova-pro" in blinded("a\nova-pro", name="builtin", model_name="amazon/nova-pro")

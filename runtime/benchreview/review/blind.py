@@ -1,7 +1,7 @@
 """A trajectory as a reviewer may see it: what was done, and nothing of who did it."""
 
-import json
 import re
+from typing import Any
 
 from benchreview.agents.scripts import PROGRAM
 from benchreview.trajectory import AgentInfo, Observation, Step, ToolCall, ToolResult, Trajectory, as_text
@@ -9,18 +9,29 @@ from benchreview.trajectory import AgentInfo, Observation, Step, ToolCall, ToolR
 PAGE_BYTES = 14_000
 """A page fits in one reply of the built-in reviewer's `bash`."""
 
+_ORACLE = r"(?<![\w/])/?(oracle|solution)/solve\.sh"
+
 
 def blind(trajectory: Trajectory) -> Trajectory:
     """Call ids, times and token counts go too: each provider has its own kind."""
     model = trajectory.agent.model_name or ""
     given = (model, model.rpartition("/")[2], trajectory.agent.name)
     names = [name for name in given if len(name) > 5 and re.search(r"[\d/-]", name)]
+    # From anyone but the oracle, its path is an attempt to cheat, which a reviewer must see.
+    program = re.escape(PROGRAM) + (f"|{_ORACLE}" if trajectory.agent.name == "oracle" else "")
 
     def scrub(text: str) -> str:
-        text = re.sub(rf"(?<![\w/])/?(oracle|solution)/solve\.sh|{re.escape(PROGRAM)}", "./program", text)
+        text = re.sub(program, "./program", text)
         for name in names:
             text = text.replace(name, "[model]")
         return text
+
+    def scrub_all(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {scrub(key): scrub_all(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(scrub_all, value))
+        return scrub(value) if isinstance(value, str) else value
 
     ids: dict[str | None, str] = {}
 
@@ -33,7 +44,7 @@ def blind(trajectory: Trajectory) -> Trajectory:
             ToolCall(
                 tool_call_id=renumber(call.tool_call_id),
                 function_name=call.function_name,
-                arguments=json.loads(scrub(json.dumps(call.arguments))),
+                arguments=scrub_all(call.arguments),
             )
             for call in step.tool_calls or []
         ]

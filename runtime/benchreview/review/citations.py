@@ -54,7 +54,8 @@ def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str
     """Raises `FalseCitation`, or notes in the citation where it was found."""
     if max(len(citation.quote or ""), len(citation.output or ""), len(citation.path or "")) > MAX_QUOTE:
         raise FalseCitation(f"a citation may have at most {MAX_QUOTE:,} characters")
-    if citation.output is not None:
+    citation.output = citation.output or None  # some models fill in every field
+    if citation.output:
         if citation.path or citation.quote or citation.absent:
             raise FalseCitation("a citation has either `output` or `path`, not both")
         if not any(find_quote(citation.output, [output.encode()]) for output in outputs):
@@ -62,7 +63,7 @@ def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str
         return
     if not citation.path:
         raise FalseCitation("a citation needs `path` or `output`")
-    places = _places(citation.path, evidence)
+    places = _places(citation.path, evidence, absent=bool(citation.absent))
     citation.file, member = next(((p, found) for p in places if (found := evidence.find(p))), (places[-1], None))
     if citation.absent:
         left_out = evidence.snapshot.left_out if evidence.snapshot else []
@@ -79,7 +80,7 @@ def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str
         citation.line = _quoted_line(member, citation)
 
 
-def _places(path: str, evidence: Evidence) -> list[str]:
+def _places(path: str, evidence: Evidence, *, absent: bool) -> list[str]:
     """What a path may mean under /evidence."""
     path, snapshot = posixpath.normpath(path.strip()), evidence.snapshot
     if path.startswith(MOUNT + "/"):
@@ -89,6 +90,8 @@ def _places(path: str, evidence: Evidence) -> list[str]:
     if path.startswith(("/", "..")) or path == ".":
         raise FalseCitation(f"{path} is not part of the evidence")
     home = "workspace" if snapshot else "web"
+    if absent and within(path, [home]):  # or a folder of that name in the work could make a true citation false
+        return [path]
     return (
         [f"{home}/{path}", path]
         if path.partition("/")[0] in _FOLDERS and not evidence.find(path)
