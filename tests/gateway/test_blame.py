@@ -78,3 +78,11 @@ def test_a_cap_is_not_hidden_by_a_later_refusal(timeline):
     timeline.failed("cap_reached")
     timeline.failed("request_refused")
     assert timeline.verdicts() == ["cap_reached"] * 3
+
+
+def test_one_answer_does_not_stand_for_a_later_request_that_failed(timeline):
+    timeline.failed("provider_error")
+    timeline.answered(1)
+    assert timeline.waits.unanswered is None
+    timeline.failed("cap_reached")
+    assert timeline.waits.unanswered.code == "cap_reached"

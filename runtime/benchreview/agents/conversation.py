@@ -25,6 +25,9 @@ Picture = tuple[bytes, str]
 """An image's bytes and media type."""
 
 DROPPED = "[This output was dropped to make room. Run the command again if you need it.]"
+KEPT_TURNS = 4
+"""These are never dropped, so that a refusal with another cause still ends the run."""
+_FORGOTTEN = parts.UserPromptPart("[Your earliest turns were dropped to make room. Their effects remain.]")
 _ADDRESS = "http://gateway"
 _importing = threading.Lock()
 
@@ -150,11 +153,18 @@ class Conversation:
                     raise fault or Fault("provider_error", f"{self._door.route.id}: {str(error)[:500]}") from None
 
     def _make_room(self) -> bool:
-        """Drop the older half of the long tool results. False if there are none."""
+        """Drop the older half of the long tool results or, with none left, of the turns. False if that is all done."""
         long = [result for result in self._results if not isinstance(result.content, str) or len(result.content) > 500]
         for result in long[: (len(long) + 1) // 2]:
             result.content = DROPPED
-        return bool(long)
+        turns = len(self._history) // 2  # after the opening request, each is a reply and the answer to it
+        if long or turns < 2 * KEPT_TURNS:
+            return bool(long)
+        del self._history[1 : 1 + turns // 2 * 2]
+        opening = self._history[0]
+        assert isinstance(opening, parts.ModelRequest)
+        opening.parts = [*(part for part in opening.parts if part is not _FORGOTTEN), _FORGOTTEN]
+        return True
 
 
 def _arguments(given: str | dict[str, Any] | None) -> dict[str, Any]:

@@ -71,7 +71,9 @@ class Waits:
 
     @property
     def unanswered(self) -> Fault | None:
-        return None if self._any_answered else self.after_exit(failed=True) or self._stall(0)
+        if self._any_answered:  # a test may ask the same several times, and each answer counts
+            return self.after_exit(failed=False)
+        return self.after_exit(failed=True) or self._stall(0)
 
     def after_exit(self, *, failed: bool) -> Fault | None:
         """What was earned, or is still being tried, counts only if the caller failed."""

@@ -101,7 +101,7 @@ class Door:
 
     @property
     def unanswered(self) -> Fault | None:
-        """Why no request got its answer, if some were made and none did."""
+        """Why none of the requests got its answer, or why the last of them did not."""
         return self._waits.unanswered
 
     def blame(self, budget_sec: float) -> Fault | None:
@@ -134,8 +134,7 @@ class Door:
             await exchange.aclose()
 
     def _checked(self, method: str, path: str, body: bytes) -> Json:
-        if method != "POST" or path not in APIS:
-            raise Forbidden(f"the path {method[:10]} {path[:100]!r} is not allowed")
+        check_path(method, path)
         payload: Json = parse(body)
         check(APIS[path], payload, self.route.name)
         return payload
@@ -185,6 +184,11 @@ class Door:
             error=error and valid_text(error),
         )
         self._gateway.budget.record(call, self._ledger)
+
+
+def check_path(method: str, path: str) -> None:
+    if method != "POST" or path.partition("?")[0] not in APIS:
+        raise Forbidden(f"the path {method[:10]} {path[:100]!r} is not allowed")
 
 
 def error_reply(message: str) -> Reply:

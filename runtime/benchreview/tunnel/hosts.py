@@ -18,7 +18,7 @@ _HOLDS_IPV4 = [ip_network(text) for text in ("::ffff:0:0/96", "64:ff9b::/96")]
 
 
 def allowed_hosts(task: Task, options: Options, phase: Phase) -> list[str]:
-    """The operator's hosts and, once accepted, the task's. None where the network is open anyway."""
+    """The operator's hosts and, once accepted, the task's. Empty where the network is open anyway."""
     if options.open_network if phase == "agent" else options.test_open_network:
         return []
     mode, declared = task.network(phase)

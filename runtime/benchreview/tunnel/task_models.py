@@ -14,7 +14,7 @@ from benchreview.errors import BenchError, Refusal
 from benchreview.files import valid_text
 from benchreview.gateway import Door, Gateway, Reply, admit
 from benchreview.gateway.checks import Forbidden, parse
-from benchreview.gateway.door import error_reply
+from benchreview.gateway.door import check_path, error_reply
 from benchreview.gateway.models import ADDRESSES, is_listed, provider_named_by, route, variable
 from benchreview.options import Options
 from benchreview.results import Call
@@ -107,6 +107,7 @@ class Switchboard:
     @asynccontextmanager
     async def request(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Reply]:
         try:
+            check_path(method, path)
             door, body = self._door(body)
         except BenchError as refusal:
             if not self._refusal:  # the first is enough: it leaves a test unscored
