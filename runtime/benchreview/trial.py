@@ -137,7 +137,7 @@ class Trial:
             result.set_score(scoring.tests_only(0.0 if result.failure else reward or 0.0))
         elif report and report.scoring:
             result.review = report.id
-            result.set_score(report.scoring)
+            result.set_score(report.scoring.model_copy(update={"passed": False}) if result.failure else report.scoring)
         elif report and report.error and reward in (None, 1) and not result.failure:
             result.set_unscored(report.error)
         else:  # it has failed whatever a review might say

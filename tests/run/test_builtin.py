@@ -116,7 +116,13 @@ def test_a_long_trajectory_is_read_in_pages_within_a_small_context(bench, model_
 def test_an_agent_out_of_time_keeps_its_trajectory_and_is_tested(bench, model_server, tmp_path):
     long_command = f"echo {base64.b64encode(bytes(150_000)).decode()} | wc -c"
     server = model_server(
-        turns(Use("bash", {"cmd": "ls"}), Use("browse", {}), bash(long_command), bash(f"{SOLVE}; sleep 500"))
+        turns(
+            Use("bash", {"cmd": "ls"}),
+            Use("browse", {}),
+            bash("touch /.bench"),
+            bash(long_command),
+            bash(f"{SOLVE}; sleep 500"),
+        )
     )
     task = make_task(tmp_path / "t", agent={"timeout_sec": 6})
 
@@ -126,5 +132,5 @@ def test_an_agent_out_of_time_keeps_its_trajectory_and_is_tested(bench, model_se
     assert server.requests[0].body["reasoning_effort"] == "high"
     assert "bash takes" in server.requests[1].last
     assert "no tool named" in server.requests[2].last
-    assert "200001" in server.requests[3].last
+    assert "200001" in server.requests[4].last
     assert "sleep 500" in (trial["dir"] / "trajectory/trajectory.json").read_text()

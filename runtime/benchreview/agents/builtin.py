@@ -127,7 +127,10 @@ async def _view(work: Assignment, path: str) -> tuple[str, "Picture | None"]:
     output = await work.exec(command, timeout=30, keep=2 * MAX_IMAGE_BYTES, merge=False)
     if output.exit_code != 0 or output.stderr:
         return f"{path} cannot be read: {output.stderr[-300:]}", None
-    data = base64.b64decode(output.stdout)
+    try:
+        data = base64.b64decode(output.stdout)
+    except ValueError:  # the sandbox's own `base64` has been replaced
+        data = b""
     media_type = next((kind for magic, kind in _IMAGE_TYPES.items() if data.startswith(magic)), None)
     if not media_type or len(data) > MAX_IMAGE_BYTES:
         return f"{path} is not a PNG, JPEG, GIF or WebP image of at most {MAX_IMAGE_BYTES:,} bytes.", None

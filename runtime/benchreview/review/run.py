@@ -97,6 +97,7 @@ async def _examine(
 ) -> None:
     if report.checks:  # the sandbox was taken away only after the verdict
         return
+    report.repairs.clear()
     runtime, agent, snapshot = environment.runtime, make_agent(spec), evidence.snapshot
     options = runtime.options
     if snapshot:

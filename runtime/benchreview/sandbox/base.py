@@ -142,6 +142,7 @@ class Sandbox(ABC):
         tag = secrets.token_hex(8)
         user = user or self.spec.image.user or ROOT
         if len(command.encode()) > _MAX_ARGUMENT_BYTES:
+            await self.exec('for d in /.bench /.bench/commands; do [ -d "$d" ] || rm -f "$d"; done', user=ROOT)
             await self.upload([Member.of(f"/.bench/commands/{tag}", command)])
             command = f". /.bench/commands/{tag}"
         argv = ["/bin/sh", "-c", shell_source("command.sh"), "sh", cwd, command, alone or ""]
