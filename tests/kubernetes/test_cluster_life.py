@@ -37,9 +37,12 @@ def task_on_debian(bench, **parts):
 
 
 def test_a_trial_survives_the_deletion_of_its_pod_in_every_phase(namespace, bench):
-    task = task_on_debian(bench, solve=f"{HOLD}\n{SOLVE}", test=f"{HOLD}\n{ANSWER_TEST}", rubric=RUBRIC)
+    task = task_on_debian(
+        bench, solve=None, test=f"if [ -e answer.txt ]; then {HOLD}; fi\n{ANSWER_TEST}", rubric=RUBRIC
+    )
+    agent = bench.script(f"{HOLD}\n{SOLVE}")
     reviewer = bench.script(prints(verdict(), before=HOLD), "reviewer.sh")
-    run = bench.start("run", task, "--reviewer-agent", reviewer, "--test-isolation=fresh", "--json", *namespace.flags())
+    run = bench.start("run", task, "-a", agent, "--reviewer-agent", reviewer, "--json", *namespace.flags())
     try:
         for role in ("agent", "test", "reviewer"):
             first = until(lambda role=role: holding(namespace, role), run)
@@ -86,21 +89,23 @@ async def test_an_eviction_and_a_silent_node_are_disruptions_not_exit_codes(name
 
 
 async def test_filling_its_own_disk_is_a_limit_not_an_eviction(namespace):
-    async with namespace.connect(disk_gb=0.01) as backend:
-        async with (
-            backend.open(Spec(await backend.pull(DEBIAN), "agent")) as sandbox,
-            sandbox.spawn("head -c 30M /dev/zero >/big; sleep 500") as process,
-        ):
-            assert await process.receive() is None
-            with pytest.raises(LimitHit, match="passed its disk limit"):  # and the block then ends without a second
-                await process.wait()
+    async with (
+        namespace.connect(disk_gb=0.01) as backend,
+        backend.open(Spec(await backend.pull(DEBIAN), "agent")) as sandbox,
+        sandbox.spawn("head -c 30M /dev/zero >/big; sleep 500") as process,
+    ):
+        assert await process.receive() is None
+        with pytest.raises(LimitHit, match="passed its disk limit"):  # and the block then ends without a second
+            await process.wait()
 
 
 def test_waiting_for_quota_is_not_the_agents_time(namespace, bench):
     namespace.create(("v1", "ResourceQuota", "one", {"spec": {"hard": {"pods": "1"}}}))
     namespace.kubectl("wait", "quota/one", "--for=jsonpath={.status.hard.pods}=1")
-    task = task_on_debian(bench, agent={"timeout_sec": 10})
-    done = bench("run", task, "--trials=4", "--test-isolation=shared", "--json", *namespace.flags())
+    task = task_on_debian(bench, solve=None, agent={"timeout_sec": 10})
+    done = bench(
+        "run", task, "-a", bench.script(SOLVE), "--trials=4", "--test-isolation=shared", "--json", *namespace.flags()
+    )
     assert "Waiting for quota" in done.stderr
     assert [(trial["status"], trial["agent_run"]["timed_out"]) for trial in done.json["trials"]] == [
         ("passed", False)

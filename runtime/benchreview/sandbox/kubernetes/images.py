@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from tenacity import retry, stop_after_attempt, wait_random
+
 from benchreview import files
 from benchreview.concurrency import Once, blocking, despite_disruption
 from benchreview.errors import BenchError, Fault
@@ -106,11 +108,12 @@ class Images:
             )
         engine, (repository, _, tag) = await self._docker(), name.rpartition(":")
 
+        @retry(stop=stop_after_attempt(3), wait=wait_random(1, 3), reraise=True)  # as when two push one layer at once
         def push() -> None:
             engine.api.tag(local.id, repository, tag)
             for progress in engine.api.push(repository, tag, stream=True, decode=True):
                 if "error" in progress:
-                    raise Fault("push_failed", f"the push of {name} failed (`docker login`?): {progress['error']}")
+                    raise Fault("push_failed", f"the push of {name} failed: {progress['error']}")
 
         log.info("Pushing %s", name)
         await engine.call(push)
