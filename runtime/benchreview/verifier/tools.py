@@ -76,6 +76,7 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
     """The image after the test has run in it. Another `attempt` is another build."""
     settings = base.task.settings.verifier
     test_files = list(test_files)
+    seconds = math.ceil(2 * settings.timeout_sec) + 60  # a run that is cut short leaves half of the tools
     uploaded = outermost(member.path for member in test_files)
     exports = "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in _own_variables(base).items())
     steps = {
@@ -87,7 +88,7 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
         "run": f"""{exports}
             {TOOLS}/shim.sh
             cd {shlex.quote(base.workspace)}
-            ! command -v timeout >/dev/null || limit='timeout -s KILL {math.ceil(settings.timeout_sec)}'
+            ! command -v timeout >/dev/null || limit='timeout -s KILL {seconds}'
             ! command -v bash >/dev/null || shell=bash
             BENCH_RECORD=1 PATH={TOOLS}/bin:$PATH $limit ${{shell:-sh}} -c {start} </dev/null
             exit 0""",
@@ -106,7 +107,7 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
         f"USER {user}\nRUN {json.dumps(['/bin/sh', f'{TOOLS}/{name}.step'])}"
         for name, user in zip(steps, users, strict=True)
     )
-    timeout = base.stage.settings.build_timeout_sec + settings.timeout_sec
+    timeout = base.stage.settings.build_timeout_sec + seconds
     try:
         return await derive(base.runtime.backend, base.image, members, lines, timeout=timeout)
     except Fault as fault:
