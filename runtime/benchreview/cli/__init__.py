@@ -1,5 +1,7 @@
 """The `bench` command. Each command has a module, which imports what is slow only when it runs."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -42,6 +44,9 @@ def _top(
 
 
 def main() -> None:
+    # Imports make a million lasting objects. Collecting among them, then and at exit, costs a fifth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app = typer.Typer(
         callback=_top,
         no_args_is_help=True,
