@@ -35,7 +35,7 @@ def run(
     **settings: Any,
 ) -> Summary:
     """Run an agent on a task or a folder of tasks. `reviewer=None` scores by the test alone."""
-    plan = plan_job(Path(tasks), _options(settings | {"agent": AgentSpec.parse_judge(agent)}, reviewer, judges))
+    plan = plan_job(Path(tasks), _options(settings | {"agent": AgentSpec.from_label(agent)}, reviewer, judges))
     apply_standing(plan, require=require_validated)
 
     async def work(runtime: Runtime) -> Summary:
@@ -88,7 +88,7 @@ def validate(
     **settings: Any,
 ) -> Validation:
     """Test a reviewer, or several, on planted cases."""
-    reviewers = [AgentSpec.parse_judge(label) for label in ([reviewer] if isinstance(reviewer, str) else reviewer)]
+    reviewers = [AgentSpec.from_label(label) for label in ([reviewer] if isinstance(reviewer, str) else reviewer)]
     plan = plan_validation(find_exams(Path(task), _path(cases)), reviewers, _options(settings), repeats, plant)
     return _within_runtime(plan.options, lambda runtime: run_validation(plan, runtime, Path(jobs_dir), job))
 
@@ -99,8 +99,8 @@ def _path(location: Location | None) -> Path | None:
 
 def _options(settings: dict[str, Any], reviewer: str | None = None, judges: Sequence[str] = ()) -> Options:
     roles = {
-        "reviewer": reviewer and AgentSpec.parse_judge(reviewer),
-        "judges": list(map(AgentSpec.parse_judge, judges)),
+        "reviewer": reviewer and AgentSpec.from_label(reviewer),
+        "judges": list(map(AgentSpec.from_label, judges)),
     }
     return files.parse(Options, settings | roles, "the settings")
 

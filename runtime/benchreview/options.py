@@ -36,8 +36,8 @@ class AgentSpec(BaseModel):
         return cls(name=name, model=model, effort=effort, script=files.read_text(base / Path(path).expanduser()))
 
     @classmethod
-    def parse_judge(cls, text: str) -> Self:
-        """`AGENT=MODEL` or `script:PATH`."""
+    def from_label(cls, text: str) -> Self:
+        """`AGENT`, `AGENT=MODEL` or `script:PATH`."""
         name, _, model = (text, "", "") if text.startswith("script:") else text.partition("=")
         return cls.parse(name, model or None)
 

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from benchreview.cli import flags, sandbox_flags
+from benchreview.cli.interrupts import run_until_interrupted
 
 if TYPE_CHECKING:
     from benchreview.web import Recording
@@ -26,8 +27,6 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Record the browser evidence for one page."""
-    import anyio
-
     from benchreview import files
     from benchreview.sandbox import connect
     from benchreview.web import Site, WebSettings, capture_page
@@ -47,10 +46,7 @@ def command(
         async with connect(options) as backend:
             return await capture_page(backend, site, settings, out)
 
-    try:
-        recording = anyio.run(main)
-    except KeyboardInterrupt:
-        raise Exit(130) from None
+    recording = run_until_interrupted(main)
     if as_json:
         print(recording.model_dump_json(indent=2))
     else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli.interrupts import run_until_interrupted
 from benchreview.errors import Refusal
 
 if TYPE_CHECKING:
@@ -30,11 +31,8 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Lint a task and run its controls: the oracle must pass, and nop must fail."""
-    import anyio
-
     from benchreview.authoring.check import check_tasks
     from benchreview.authoring.static import inspect_tasks
-    from benchreview.cli.terminal import err, say
 
     if static:
         inspected = inspect_tasks(path)
@@ -42,11 +40,7 @@ def command(
             raise Refusal("bad_task", inspected[0].refused)
         ok, tasks = all(task.runs for task in inspected), [task.model_dump() for task in inspected]
     else:
-        try:
-            checked = anyio.run(check_tasks, path, flags.make_options(fields), cases)
-        except KeyboardInterrupt:
-            say("Interrupted.", console=err)
-            raise Exit(130) from None
+        checked = run_until_interrupted(lambda: check_tasks(path, flags.make_options(fields), cases))
         ok, tasks = all(task.ok for task in checked), [task.model_dump() for task in checked]
     if as_json:
         print(json.dumps({"ok": ok, "tasks": tasks}, indent=2))

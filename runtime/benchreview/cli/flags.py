@@ -92,4 +92,4 @@ def judges(
 ) -> Fields:
     from benchreview.options import AgentSpec
 
-    return {"judges": tuple(AgentSpec.parse_judge(text) for text in dict.fromkeys(judge or []))}
+    return {"judges": tuple(AgentSpec.from_label(text) for text in dict.fromkeys(judge or []))}

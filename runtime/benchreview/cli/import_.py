@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, model_flags, sandbox_flags
+from benchreview.cli.interrupts import run_until_interrupted
 
 
 @flags.with_flags(
@@ -27,8 +28,6 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Make a job from pages that were made elsewhere, and record each in a browser."""
-    import anyio
-
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
@@ -53,11 +52,7 @@ def command(
             with Progress() as progress:
                 return StoredJob(folder.path, await run_job(folder, runtime, progress))
 
-    try:
-        made = anyio.run(main)
-    except KeyboardInterrupt:
-        say("Interrupted." + (f" Go on with: bench resume {folder.path}" if folder else ""), console=err)
-        raise Exit(130) from None
+    made = run_until_interrupted(main, lambda: f"Go on with: bench resume {folder.path}" if folder else "")
     if as_json:
         print(read_findings(made).model_dump_json(indent=2))
     else:

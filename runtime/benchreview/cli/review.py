@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, model_flags, sandbox_flags
+from benchreview.cli.interrupts import run_until_interrupted
 from benchreview.errors import Refusal
 
 if TYPE_CHECKING:
@@ -99,8 +100,6 @@ def command(
 
 
 def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_json: bool) -> None:
-    import anyio
-
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
@@ -119,11 +118,7 @@ def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_jso
             with Progress() as progress:
                 return StoredJob(out.path, await run_review(plan, out, runtime, progress))
 
-    try:
-        reviewed = anyio.run(main)
-    except KeyboardInterrupt:
-        say("Interrupted." + (f" To go on, run it again with --out-dir {out.path}" if out else ""), console=err)
-        raise Exit(130) from None
+    reviewed = run_until_interrupted(main, lambda: f"To go on, run it again with --out-dir {out.path}" if out else "")
     if as_json:
         print(read_findings(reviewed).model_dump_json(indent=2))
     else:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli.interrupts import run_until_interrupted
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -68,8 +69,6 @@ def execute(
     options: "Options", get_job: "Callable[[], JobDir]", *, as_json: bool, fail_under: float | None = None
 ) -> None:
     """Run what a job lacks, print its summary and set the exit status. No job is made unless the backend answers."""
-    import anyio
-
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_summary
     from benchreview.cli.terminal import err, number, say
@@ -86,14 +85,9 @@ def execute(
             with Progress() as progress:
                 return summarize(job.path.name, await run_job(job, runtime, progress))
 
-    try:
-        summary = anyio.run(main)
-    except KeyboardInterrupt:
-        say(
-            "Interrupted." + (f" What finished is kept. Go on with: bench resume {job.path}" if job else ""),
-            console=err,
-        )
-        raise Exit(130) from None
+    summary = run_until_interrupted(
+        main, lambda: f"What finished is kept. Go on with: bench resume {job.path}" if job else ""
+    )
     assert job
     if as_json:
         print(summary.model_dump_json(indent=2))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, model_flags, sandbox_flags
+from benchreview.cli.interrupts import run_until_interrupted
 
 if TYPE_CHECKING:
     from benchreview.results.later import StabilityReport
@@ -23,12 +24,10 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Show how much each model's attempts at a task vary. A judge adds a written verdict."""
-    import anyio
-
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
-    from benchreview.job.review_plan import check_panel
     from benchreview.panel import judge_stability, measure_stability
+    from benchreview.review.panel import check_panel
     from benchreview.store import locate
 
     options = flags.make_options(fields)
@@ -41,12 +40,8 @@ def command(
             say(f"Asking {len(options.judges)} judge(s) about {len(groups)} set(s) of attempts.", console=err)
             await judge_stability(stability, runtime)
 
-    try:
-        if options.judges and groups:
-            anyio.run(main)
-    except KeyboardInterrupt:
-        say("Interrupted. Verdicts that were given are kept for the next time.", console=err)
-        raise Exit(130) from None
+    if options.judges and groups:
+        run_until_interrupted(main, lambda: "Verdicts that were given are kept for the next time.")
     failed = any(verdict.error for group in groups for verdict in group.verdicts)
     stability.save()
     if as_json:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli.interrupts import run_until_interrupted
 from benchreview.errors import Refusal
 
 if TYPE_CHECKING:
@@ -49,8 +50,6 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Test a reviewer, or compare several, on work whose verdict is known."""
-    import anyio
-
     from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.terminal import err, say
     from benchreview.cli.validation_report import print_progress, print_validation
@@ -76,11 +75,7 @@ def command(
             say(f"Running {sum(len(exam.cases) for exam in exams)} case(s), for up to {most} review(s).", console=err)
             return await run_validation(plan, runtime, jobs_dir, job, lambda row: print_progress(row, next(done), most))
 
-    try:
-        validation = anyio.run(main)
-    except KeyboardInterrupt:
-        say("Interrupted. No validation was recorded.", console=err)
-        raise Exit(130) from None
+    validation = run_until_interrupted(main, lambda: "No validation was recorded.")
     if as_json:
         print(validation.model_dump_json(indent=2))
     else:
@@ -92,7 +87,7 @@ def _reviewers(agents: list[str], models: Sequence[str | None], efforts: Sequenc
     """Each agent with each model and effort. AGENT=MODEL keeps its model, and a script among them takes neither."""
     from benchreview.options import AgentSpec
 
-    named = [AgentSpec.parse_judge(text) for text in agents]
+    named = [AgentSpec.from_label(text) for text in agents]
     if models and all(spec.kind == "script" or spec.model for spec in named):
         raise Refusal("bad_agent", f"no reviewer here would use {models[0]}. Add --reviewer-agent builtin.")
     found, mixed = [], any(spec.kind != "script" for spec in named)

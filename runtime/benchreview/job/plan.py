@@ -17,7 +17,7 @@ from benchreview.errors import Refusal
 from benchreview.job.originals import content_digest
 from benchreview.options import Options
 from benchreview.results import Cause, JobRecord, PlannedTrial, TaskRecord
-from benchreview.review import check_reviewer
+from benchreview.review.panel import check_panel
 from benchreview.store import JobDir
 from benchreview.task import Task, find_tasks, load_task
 from benchreview.tunnel.access import check_access
@@ -80,10 +80,7 @@ def check_roles(options: Options) -> None:
         raise Refusal("no_model", f"the agent {spec.name} needs a model: give -m provider/name")
     if spec.model and not agent.uses_model:
         raise Refusal("bad_agent", f"the agent {spec.name} uses no model. Leave out -m, or choose -a builtin.")
-    if options.reviewer:
-        check_reviewer(options.reviewer, options)
-    for judge in options.judges:
-        check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
+    check_panel(options, "--reviewer-model")
     agent.preflight(options, sealed=not options.open_network)
 
 

@@ -15,7 +15,7 @@ from benchreview.job.subjects import stand_in
 from benchreview.options import AgentSpec, Options
 from benchreview.results import TrialResult
 from benchreview.results.validation import Standing
-from benchreview.review import check_reviewer
+from benchreview.review.panel import check_panel
 from benchreview.rubric import Rubric, load_rubric
 from benchreview.store import ReviewJobDir, StoredJob, open_job
 from benchreview.task import Task
@@ -84,13 +84,6 @@ def plan_review(
     if tasks_root and any(map(has_work, chosen)) and not originals.any_under_root:
         raise Refusal("no_task", f"{tasks_root}: holds none of this job's tasks, such as {chosen[0].task_name}")
     return ReviewPlan(job, options, items)
-
-
-def check_panel(options: Options, model_flag: str = "-m") -> None:
-    if options.reviewer:
-        check_reviewer(options.reviewer, options, model_flag)
-    for judge in options.judges:
-        check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
 
 
 def has_work(trial: TrialResult) -> bool:

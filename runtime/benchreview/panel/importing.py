@@ -12,11 +12,11 @@ from benchreview.control import find_level
 from benchreview.environment import Environment, Runtime
 from benchreview.errors import Refusal
 from benchreview.job import Plan, create_job
-from benchreview.job.review_plan import check_panel
 from benchreview.options import AgentSpec, Options
 from benchreview.panel.pages import Page, find_pages
 from benchreview.results import AgentRun, Cause, Isolation, PlannedTrial, TaskRecord, TrialResult
 from benchreview.review import reviewer_info
+from benchreview.review.panel import check_panel
 from benchreview.snapshot import within
 from benchreview.store import JobDir
 from benchreview.store.host import folders_to

@@ -6,12 +6,19 @@ from typing import Literal
 import anyio
 
 from benchreview.environment import Environment
-from benchreview.options import AgentSpec
+from benchreview.options import AgentSpec, Options
 from benchreview.results import Cause, ReviewReport
 from benchreview.review.evidence import Subject
-from benchreview.review.run import new_review_id, review
+from benchreview.review.run import check_reviewer, new_review_id, review
 from benchreview.rubric import Rubric
 from benchreview.store import TrialDir
+
+
+def check_panel(options: Options, model_flag: str = "-m") -> None:
+    if options.reviewer:
+        check_reviewer(options.reviewer, options, model_flag)
+    for judge in options.judges:
+        check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
 
 
 async def convene(

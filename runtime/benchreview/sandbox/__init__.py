@@ -1,6 +1,7 @@
 """Sealed places to run commands. tests/support/sandbox_contract.py holds every backend to the same behaviour."""
 
-from contextlib import AbstractAsyncContextManager
+import resource
+from contextlib import AbstractAsyncContextManager, suppress
 from importlib.util import find_spec
 
 from benchreview.errors import Refusal
@@ -23,9 +24,12 @@ __all__ = [
     "folder_members",
 ]
 
+OPEN_FILES = 60_000
+
 
 def connect(options: Options) -> AbstractAsyncContextManager[Backend]:
     """The chosen backend. When the block ends, none of its sandboxes is left."""
+    _allow_many_connections()
     if options.sandbox == "kubernetes":
         if not (find_spec("kubernetes") and find_spec("kubernetes.aio")):
             raise Refusal(
@@ -37,3 +41,11 @@ def connect(options: Options) -> AbstractAsyncContextManager[Backend]:
     from benchreview.sandbox.docker.backend import connect_docker
 
     return connect_docker()
+
+
+def _allow_many_connections() -> None:
+    """Each running command holds one, and the usual soft limit is 256 or 1,024 open files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(OSError, ValueError):
+        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

@@ -1,6 +1,5 @@
 """Connecting to a cluster, and opening sealed pods in it."""
 
-import resource
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
@@ -23,13 +22,10 @@ from benchreview.sandbox.kubernetes.pods import Pods
 from benchreview.sandbox.kubernetes.sandbox import PodSandbox
 from benchreview.sandbox.kubernetes.settings import Settings
 
-OPEN_FILES = 60_000
-
 
 @asynccontextmanager
 async def connect_kubernetes(options: Options) -> AsyncIterator[Backend]:
     settings = files.parse(Settings, options.sandbox_settings, "the Kubernetes settings")
-    _allow_many_connections()
     failure = None
     async with aclosing(await Api.connect(settings)) as api, anyio.create_task_group() as chores:
         lease = Lease(api, settings)
@@ -48,14 +44,6 @@ async def connect_kubernetes(options: Options) -> AsyncIterator[Backend]:
                     await pods.delete_all()
     if failure:
         raise failure
-
-
-def _allow_many_connections() -> None:
-    """Each running command holds one, and the usual soft limit is 256 or 1,024 open files."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(OSError, ValueError):
-        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 async def _check_cluster(backend: "KubernetesBackend", lease: Lease) -> None:
