@@ -85,9 +85,7 @@ def execute(
             with Progress() as progress:
                 return summarize(job.path.name, await run_job(job, runtime, progress))
 
-    summary = run_until_interrupted(
-        main, lambda: f"What finished is kept. Go on with: bench resume {job.path}" if job else ""
-    )
+    summary = run_until_interrupted(main, lambda: f"Go on with: bench resume {job.path}" if job else "")
     assert job
     if as_json:
         print(summary.model_dump_json(indent=2))
