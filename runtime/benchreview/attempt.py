@@ -8,19 +8,21 @@ from pathlib import Path
 
 from benchreview.agents import Assignment, make_agent, perform
 from benchreview.environment import RESERVED, Environment
-from benchreview.errors import LimitHit
 from benchreview.options import AgentSpec
 from benchreview.provision import outputs, services
 from benchreview.provision.changes import compare, paths_in
 from benchreview.provision.images import skills_dir
 from benchreview.results import AgentRun
-from benchreview.sandbox import ROOT, Sandbox
-from benchreview.sandbox.base import MAX_PROCESSES
+from benchreview.sandbox import ROOT, Member, Sandbox
+from benchreview.sandbox.base import Runaway, is_full
 from benchreview.snapshot import LeftOut, capture, within
 from benchreview.store import TrialDir
 from benchreview.task import Level
 from benchreview.tunnel.access import access
 from benchreview.tunnel.hosts import allowed_hosts
+
+_NO_LOGS = "/logs/agent /logs/artifacts /logs/verifier /logs/*/* /logs/.[!.]* /logs/*/.[!.]*\n"
+"""What the shell makes of our patterns where /logs holds only the three empty folders."""
 
 
 @asynccontextmanager
@@ -104,15 +106,21 @@ def _kept(environment: Environment) -> str:
 
 
 async def _take_snapshot(environment: Environment, sandbox: Sandbox, folder: TrialDir, *, stop: bool) -> None:
-    """With `stop`, leftover processes end first, so that files hold still. Archives drop sockets without a word."""
+    """With `stop`, leftover processes end first, so that files hold still."""
     found = environment.outputs or outputs.Outputs()
-    command = f"{found.listing_command()}printf '//\\0'; find {shlex.join(environment.roots)} -type s -print0"
+    questions = (
+        'printf %s "$BENCH_KILLED";',
+        found.listing_command(),
+        f"find {shlex.join(environment.roots)} -type s -print0;",  # archives drop sockets without a word
+        "echo /logs/* /logs/*/* /logs/.[!.]* /logs/*/.[!.]*;",
+    )
+    command = "printf '//\\0';".join(questions)
     said = await sandbox.exec(command, user=ROOT, timeout=120, merge=False, alone="before" if stop else None)
-    if said.timed_out:
-        raise LimitHit(
-            "processes", f"the agent left its sandbox too busy to answer (at most {MAX_PROCESSES} processes)"
-        )
-    listed, _, sockets = said.stdout.partition("//\0")
+    killed, listed, sockets, logs, *_ = *said.stdout.split("//\0"), "", "", ""
+    if said.timed_out or is_full(int(killed) if killed.isdecimal() and len(killed) < 9 else 0):
+        raise Runaway
+    if not logs and is_full(await sandbox.count_processes()):  # too full for our command to start
+        raise Runaway
     new = sorted(path for path in found.new_among(paths_in(listed), environment.facts) if path not in environment.roots)
     with environment.writer(folder.snapshot, new[: outputs.MAX_BESIDE]) as writer:
         left_out, too_many = writer.snapshot.left_out, f"past the limit of {outputs.MAX_BESIDE} new paths of its kind"
@@ -120,4 +128,6 @@ async def _take_snapshot(environment: Environment, sandbox: Sandbox, folder: Tri
         for path in sockets.split("\0")[:-1]:
             if within(path, environment.roots) and not within(path, RESERVED):
                 left_out.append(LeftOut(path, "a socket"))
-        await capture(sandbox, writer)
+        if unused := logs == _NO_LOGS:  # as in most trials, so a transfer is saved
+            writer.add(Member(path, "dir", 0o777) for path in ("/logs", "/logs/agent", "/logs/artifacts"))
+        await capture(sandbox, writer, skip=["/logs"] if unused else [])

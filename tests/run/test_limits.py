@@ -12,6 +12,7 @@ WORK = {
     "sparse": (f"{SOLVE}; truncate -s 1T hole", "workspace_size"),
     "output": (f"{SOLVE}; yes", "output"),
     "processes": (f"{SOLVE}; while :; do sleep 500 & done", "processes"),
+    "left running": (f"{SOLVE}; for _ in {{1..960}}; do sleep 500 &>/dev/null & done", "processes"),
     "memory": (f"head -c 2G /dev/zero | tail -n 1 || exit; {SOLVE}", "memory"),
     "wrecked": ("rm -rf --no-preserve-root / 2>/dev/null", None),
     "replaced": ("cd /; rm -r /app /logs; ln -s /tests /app; touch /logs", None),

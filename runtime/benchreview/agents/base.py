@@ -11,12 +11,12 @@ import anyio
 
 from benchreview import __version__
 from benchreview.environment import Environment
-from benchreview.errors import Fault, LimitHit, explain
+from benchreview.errors import Fault, explain
 from benchreview.gateway import Door
 from benchreview.options import AgentSpec, Options
 from benchreview.results import AgentRun
 from benchreview.sandbox import Mount, Output, Sandbox
-from benchreview.sandbox.base import MAX_PROCESSES
+from benchreview.sandbox.base import Runaway, is_full
 from benchreview.task import Task
 from benchreview.trajectory import AgentInfo, Trajectory
 
@@ -108,19 +108,14 @@ async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
 
 
 async def _watched(agent: Agent, work: Assignment) -> int | None:
-    """Runaway processes end the run. A burst does not: the table must be full twice running, or when the run ends."""
-
-    async def is_full() -> bool:
-        return (await work.sandbox.count_processes() or 0) > 0.9 * MAX_PROCESSES
-
-    runaway = LimitHit("processes", f"runaway processes filled the sandbox's limit of {MAX_PROCESSES}")
+    """Runaway processes end the run. A burst does not: the table must be full twice running."""
 
     async def watch() -> None:
         was_full = False
         while True:
             await anyio.sleep(3)
-            if (full := await is_full()) and was_full:
-                raise runaway
+            if (full := is_full(await work.sandbox.count_processes())) and was_full:
+                raise Runaway
             was_full = full
 
     try:
@@ -130,6 +125,4 @@ async def _watched(agent: Agent, work: Assignment) -> int | None:
             group.cancel_scope.cancel()
     except ExceptionGroup as error:
         raise explain(error) from error
-    if await is_full():
-        raise runaway
     return exit_code

@@ -29,6 +29,15 @@ CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_S
 HOSTNAME = "sandbox"
 
 
+class Runaway(LimitHit):
+    def __init__(self) -> None:
+        super().__init__("processes", f"runaway processes filled the sandbox's limit of {MAX_PROCESSES}")
+
+
+def is_full(processes: int | None) -> bool:
+    return (processes or 0) > 0.9 * MAX_PROCESSES
+
+
 def shell_source(name: str) -> str:
     return (DATA / "sandboxes/shell" / name).read_text()
 
@@ -114,7 +123,7 @@ class Sandbox(ABC):
         """Call `consume`, in a thread, on a tar stream whose first member is `path`'s last part."""
 
     async def count_processes(self) -> int | None:
-        """Threads included, and measured from outside. None if the backend cannot tell."""
+        """Threads included, and measured from outside. It can take a second. None if the backend cannot tell."""
         return None
 
     async def upload(self, members: Iterable[Member]) -> None:

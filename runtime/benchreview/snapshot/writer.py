@@ -137,8 +137,9 @@ def _store(archive: IO[bytes], member: Member) -> Entry:
     return entry
 
 
-async def capture(sandbox: Sandbox, writer: Writer) -> Snapshot:
+async def capture(sandbox: Sandbox, writer: Writer, skip: Sequence[str] = ()) -> Snapshot:
     """Fill and finish a writer with its roots as they are in a sandbox."""
     for root in writer.snapshot.roots:
-        await sandbox.download(root, writer.add)
+        if root not in skip:
+            await sandbox.download(root, writer.add)
     return await blocking(writer.finish)
