@@ -44,7 +44,8 @@ def _python() -> str:
 def adapt(task: Path, copy: Path, *, grace: bool) -> Path:
     """The task with no network, as ours has none. Without `grace`, Compose does not wait for the container to stop."""
     shutil.copytree(task, copy)
-    overlay = "services:\n  main:\n    network_mode: none\n" + ("" if grace else "    stop_grace_period: 0s\n")
+    overlay = "services:\n  main:\n    network_mode: none\n    working_dir: /app\n"
+    overlay += "" if grace else "    stop_grace_period: 0s\n"
     (copy / "environment/docker-compose.yaml").write_text(overlay)
     return copy
 

@@ -131,13 +131,13 @@ class SandboxContract:
         }
 
     async def test_files_move_without_the_images_tools(self, sandbox):
-        await sandbox.exec("mkdir /work; echo kept >/work/a; rm -rf /usr /bin /lib* /sbin", user=ROOT)
-        await sandbox.upload([Member.of("/work/b", "added")])
-        found = await sandbox.download("/work", collect)
+        await sandbox.exec("mkdir /project; echo kept >/project/a; rm -rf /usr /bin /lib* /sbin", user=ROOT)
+        await sandbox.upload([Member.of("/project/b", "added")])
+        found = await sandbox.download("/project", collect)
         assert {path: content for path, (_, content) in found.items()} == {
-            "/work": b"",
-            "/work/a": b"kept\n",
-            "/work/b": b"added",
+            "/project": b"",
+            "/project/a": b"kept\n",
+            "/project/b": b"added",
         }
 
     async def test_survives_kill_all(self, sandbox):

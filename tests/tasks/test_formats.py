@@ -27,7 +27,7 @@ gpus = 0
 os = "Linux"
 mcp_servers = []
 allow_internet = true
-workdir = "/work/"
+workdir = "/project/"
 [solution]
 TOKEN = "x"
 """
@@ -41,7 +41,7 @@ verifier:
   user: root
   env:
     LEVEL: ${LEVEL:-3}
-sandbox: {cpus: 2, memory_mb: 1536, storage_mb: 10240, allow_internet: true, workdir: /work}
+sandbox: {cpus: 2, memory_mb: 1536, storage_mb: 10240, allow_internet: true, workdir: /project}
 oracle: {env: {TOKEN: x}}
 ---
 Notes for authors.
@@ -71,7 +71,7 @@ def test_both_layouts_give_the_same_task_however_they_were_saved(tmp_path, saved
     assert harbor.settings.model_dump() == benchflow.settings.model_dump()
     assert harbor.prompt == benchflow.prompt == "Solve it."
     sandbox = harbor.settings.sandbox
-    assert (sandbox.memory_mb, sandbox.workdir, harbor.settings.agent.user) == (1536, "/work", "1000")
+    assert (sandbox.memory_mb, sandbox.workdir, harbor.settings.agent.user) == (1536, "/project", "1000")
     assert harbor.settings.oracle.env == {"TOKEN": "x"}
     assert harbor.declares_public_network
     assert (harbor.oracle_mount, harbor.test_mounts) == ("/solution", ("/tests",))
