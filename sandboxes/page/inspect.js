@@ -94,7 +94,9 @@ function inspector(pass) {
   function scroller() {
     const root = document.scrollingElement ?? document.documentElement;
     const hidden = (element) => element.scrollHeight - element.clientHeight;
-    const large = (box) => box.clientHeight > HEIGHT / 2 && box.clientWidth > WIDTH / 3;
+    if (canScroll(root) && hidden(root) > HEIGHT / 10) return root;
+    const inWindow = ({ top, bottom }) => Math.min(bottom, HEIGHT) - Math.max(top, 0);
+    const large = (box) => inWindow(box.getBoundingClientRect()) > HEIGHT / 2 && box.clientWidth > WIDTH / 3;
     const boxes = all("body, body *").filter((box) => hidden(box) > 1 && large(box) && box.checkVisibility(SEEN));
     return [root, ...boxes].filter(canScroll).sort((a, b) => hidden(b) - hidden(a))[0] ?? root;
   }

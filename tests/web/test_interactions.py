@@ -95,3 +95,26 @@ def test_a_bad_scenario_is_refused(bench, tmp_path, text, complaint):
     said = bench("capture", "page.html", "-o", "out", "--scenario", "steps.yaml", code=2).stderr
     assert "steps.yaml" in said
     assert complaint in said
+
+
+def test_earlier_keys_do_not_scroll_a_game_away_and_a_field_is_found_by_its_label(capture, tmp_path):
+    scenario = "- {name: Play, steps: [{keys: Space}, {wait: 1}]}\n- {name: Find, steps: [{type: milk, into: Search}]}"
+    (tmp_path / "steps.yaml").write_text(scenario)
+    found = capture(
+        """<canvas id=board></canvas><button>Search</button><input placeholder=Search><div style="height: 2000px"></div>
+        <script>
+          let x = 0;
+          onkeydown = (event) => {
+            if (event.key === " ") setInterval(() => board.getContext("2d").fillRect(x++, 0, 1, 99), 50);
+          };
+        </script>""",
+        *("--scenario", "steps.yaml"),
+    )
+    assert found.effects == ["changed"] * 3
+    assert found.rows[2].action == 'Find: typed "milk" into the field "Search"'
+
+
+def test_a_long_box_below_the_fold_does_not_stand_in_for_the_page(capture):
+    box = '<div style="height: 500px; overflow: auto"><div style="height: 5000px">Table</div></div>'
+    found = capture(f'<body style="margin: 0"><div style="height: 1000px">Top</div>{box}')
+    assert (found.capture.status, found.image("shot-full.png").height) == ("ok", 1500)

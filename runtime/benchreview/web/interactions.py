@@ -103,6 +103,7 @@ class Experiment:
         async with fresh_page(self.stage, witness, stepped=self.stepped) as visit:
             await visit.wait(self.start_sec)
             for step in self.earlier:
+                await visit.call(object, "prepare", False)
                 await perform(visit, step, await aim(visit, step))
             spot = await aim(visit, self.step)
             run.found = bool(spot or not self.step.target)

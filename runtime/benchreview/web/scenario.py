@@ -59,6 +59,7 @@ class Target(Data):
         return what + (f' near "{self.near}"' if self.near else "")
 
 
+ANY_FIELD = "input:not([type=submit], [type=button]), textarea, [contenteditable]"
 FIELD = Target(
     selector="input:is(:not([type]), [type=text], [type=search], [type=email], [type=number]), textarea, "
     "[contenteditable]"
@@ -94,7 +95,10 @@ class Step(Data):
 
     @property
     def target(self) -> Target | None:
-        return (self.into or FIELD) if self.type else self.click
+        if not self.type:
+            return self.click
+        into = self.into or FIELD
+        return into if into.selector else into.model_copy(update={"selector": ANY_FIELD})
 
     @property
     def is_input(self) -> bool:
