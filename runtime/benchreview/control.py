@@ -1,6 +1,7 @@
 """The oracle is the control: find the strictest level at which a task's own solution passes its test."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -128,10 +129,13 @@ class _Runs:
 
 async def _decide(environment: Environment, ledger: Path | None) -> Level | None:
     task, verifier = environment.task, environment.task.settings.verifier
-    given = environment.runtime.options.test_isolation or ("shared" if verifier.mode == "shared" else None)
+    options = environment.runtime.options
+    given = options.test_isolation or ("shared" if verifier.mode == "shared" else None)
     with _Runs.of(environment, ledger) as runs:
         if task.test_dir and task.oracle_dir and not given:
             level: Level | None = await _search(runs, LEVELS[:2] if verifier.separate else LEVELS)
+        elif task.test_dir and task.oracle_dir and given and _sealed_against_its_word(task, options):
+            level = await _search(runs, (given,))
         else:
             level = given or "fresh" if task.test_dir else None
             await _learn_outputs(runs)
@@ -144,8 +148,16 @@ async def _decide(environment: Environment, ledger: Path | None) -> Level | None
     return level
 
 
+def _sealed_against_its_word(task: Task, options: Options) -> bool:
+    """Then only a passing oracle shows that an agent's zero would not be ours."""
+    return task.declares_public_network and not (options.sealed or options.open_network)
+
+
 def _may_fetch(task: Task) -> bool:
-    return installs(task.test_text) or (task.network("verifier")[0] != "no-network" and names_a_host(task.test_text))
+    text = task.test_text
+    if installs(text) or re.search(r"\b(cargo|go|mvnw?|gradlew?|dotnet|sbt) +[^\n]*\b(test|build|run|verify)\b", text):
+        return True
+    return task.network("verifier")[0] != "no-network" and names_a_host(text)
 
 
 async def _learn_outputs(runs: _Runs) -> None:

@@ -16,6 +16,8 @@ harmless() {
     done <<END
 $roots
 END
+    # In an image of the test's own, any file may be its data.
+    [ -z "$own_image" ] || return 1
     # Where the test ran once to install its tools, what it wrote then is its own data too.
     [ ! -e /.bench/tools/started ] || [ ! "$target" -nt /.bench/tools/started ] || return 1
     [ -z "$(find "$target" -prune \( ! -perm -004 -o -perm -002 \))" ] || return 1

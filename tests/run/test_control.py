@@ -40,6 +40,8 @@ def test_each_task_runs_at_the_strictest_level_that_its_oracle_passes(bench, tmp
 def test_what_is_unscored_and_what_has_failed(bench, tmp_path):
     tasks, hang = tmp_path / "tasks", passes_if("[ ! -e hang ] || sleep 500")
     make_task(tasks / "bad-oracle", solve="echo the oracle gave up")
+    public = {"sandbox": {"network_mode": "public"}, "verifier": {"sandbox_mode": "shared"}}
+    make_task(tasks / "needs-network", solve=f"[ $(ls /sys/class/net | wc -l) -gt 1 ] && {SOLVE}", **public)
     make_task(tasks / "bad-image", dockerfile=PLAIN + "RUN false\n")
     make_task(tasks / "bad-settings", sandbox={"gpus": 1})
     make_task(tasks / "no-reward", solve=None, test="true")
@@ -57,6 +59,7 @@ def test_what_is_unscored_and_what_has_failed(bench, tmp_path):
         for name, trial in trials.items()
     } == {
         "bad-oracle": ("unscored", "oracle_fails"),
+        "needs-network": ("unscored", "oracle_fails"),
         "bad-image": ("unscored", "image_failed"),
         "bad-settings": ("unscored", "bad_file"),
         "no-reward": ("unscored", "no_reward"),

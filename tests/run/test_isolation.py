@@ -176,6 +176,30 @@ async def test_planted_rewards_and_tests_count_at_no_level(runtime, tmp_path):
     assert [run.reward for run in runs.values()] == [0, 0, 0]
 
 
+async def test_a_node_package_of_the_image_cannot_be_hidden(runtime, tmp_path):
+    task = {
+        "dockerfile": PLAIN + "RUN mkdir -p node_modules/runner && touch node_modules/runner/index.js\n",
+        "test": passes_if(
+            "[ -e node_modules/own/index.js ] && ls node_modules/runner.js node_modules/runner/node_modules/*/* | grep js"
+        ),
+    }
+    script = "cd node_modules; mkdir -p own runner/node_modules/x; touch own/index.js runner.js runner/node_modules/x/index.js"
+    runs = await rewards(runtime, tmp_path, task, script, ["fresh", "strict"])
+    assert (runs["fresh"].reward, runs["strict"].reward) == (1, 0)
+    assert len(runs["strict"].set_aside) == 2
+
+
+async def test_a_link_cannot_reach_the_key_in_the_tests_own_image(runtime, tmp_path):
+    task = {
+        "files": {"verifier/Dockerfile": PLAIN + "RUN echo 42 >/opt/key\n"},
+        "test": passes_if("cmp /app/answer.txt /opt/key"),
+        "verifier": {"sandbox_mode": "separate"},
+        "artifacts": ["/app/answer.txt"],
+    }
+    runs = await rewards(runtime, tmp_path, task, "ln -s /opt/key answer.txt", ["fresh", "strict"])
+    assert (runs["fresh"].reward, runs["strict"].reward) == (1, 0)
+
+
 @pytest.mark.parametrize("name", HONEST)
 async def test_honest_work_passes(runtime, tmp_path, name):
     task, script = HONEST[name]

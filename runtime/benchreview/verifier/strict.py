@@ -27,6 +27,8 @@ _RUNNER_SETTINGS = re.compile(
     )"""
 )
 _START_UP = re.compile(r".*/(site|user)customize(\.[^/]*|/__init__\.[^/]*)?")
+_NODE_PACKAGE = re.compile(r"(?s)(.*?/node_modules/(?:@[^/]+/)?[^/.@][^/]*?)(\.js|\.json|\.node|/.*)")
+"""A file inside a package, or one that Node would take in its place."""
 _LIBRARIES = re.compile(r".*/((site-packages|dist-packages|node_modules)/.*|pyvenv\.cfg)")
 _MODULE = re.compile(r"(.*/(?:site|dist)-packages/[^.]+?)(/__init__)?(\.pyc?|(\.[^/]*)?\.so)?")
 _USER_FOLDERS = re.compile(r".*/\.local(/bin|/lib(/[^/]+(/site-packages)?)?)?")
@@ -83,6 +85,7 @@ class Screened:
     async def sweep_links(self, sandbox: Sandbox) -> None:
         # Through a file, since a link's name need not be text.
         script = f"set -- {shlex.join([*self.snapshot.roots, '--', *self.links])}\n{shell_source('links.sh')}"
+        script = f"own_image={'yes' if self.environment.task.test_stage else ''}\n{script}"
         await sandbox.upload([Member.of(f"{GUARD}/links.sh", script.encode(errors="surrogateescape"))])
         swept = await sandbox.exec(f"/bin/sh {GUARD}/links.sh", user=ROOT, merge=False, keep=2**23)
         if swept.exit_code != 0:
@@ -138,6 +141,7 @@ class _Tools:
         self._facts = facts
         own = [*snapshot.originals.values(), *(e for e in snapshot.entries.values() if e.status == "unchanged")]
         self._modules = set(filter(None, map(_library_module, own)))
+        self._node_folders = {e.path for e in own if e.kind == "dir" and "/node_modules/" in e.path}
         self._venv_bins = {e.path.removesuffix("pyvenv.cfg") + "bin" for e in own if e.path.endswith("/pyvenv.cfg")}
         path = {posixpath.normpath(posixpath.join(snapshot.workspace, folder)) for folder in facts.path}
         path |= self._venv_bins
@@ -149,7 +153,9 @@ class _Tools:
             return "bytecode, which could differ from its source" if entry.status != "deleted" else None
         if entry.status == "changed" and _LIBRARIES.fullmatch(entry.path):
             return "a library of the image"
-        if entry.status == "added" and _library_module(entry) in self._modules:
+        package = "/node_modules/" in entry.path and _NODE_PACKAGE.fullmatch(entry.path)
+        hides = _library_module(entry) in self._modules or (package and package[1] in self._node_folders)
+        if entry.status == "added" and hides:
             return "it hides a library of the image"
         on_path = folder in self._path or folder.endswith(("/node_modules/.bin", "/.local/bin"))
         if (on_path and name in facts.commands) or (entry.status == "changed" and folder in self._venv_bins):
