@@ -21,7 +21,7 @@ from benchreview.validation.assess import idle_blockers
 from benchreview.validation.plan import cases_file, load_exam
 from benchreview.verifier.run import OUTPUT
 
-_ANY_RUN = {"agent": AgentSpec(name="nop"), "reviewer": AgentSpec(name="builtin")}
+_ANY_RUN: dict[str, AgentSpec | None] = {"agent": AgentSpec(name="nop"), "reviewer": AgentSpec(name="builtin")}
 """Roles with which a task is refused only for what is wrong with the task."""
 
 
@@ -49,7 +49,7 @@ async def check_tasks(path: Path, options: Options, cases: Path | None = None) -
         found.append(checked := Checked(task=files.valid_text(folder.resolve().name)))
         try:
             task = load_task(folder)
-            check_task(task, options.model_copy(update=_ANY_RUN))
+            check_task(task, options.model_copy(update=_ANY_RUN | ({"reviewer": None} if task.test_dir else {})))
             checked.warnings += _lint(task)
             checked.warnings += _lint_cases(task, cases_file(folder, cases, alone=paths == [path]), checked)
             runnable.append((task, checked))

@@ -23,9 +23,12 @@ async def install(backend: Backend, sandbox: Sandbox) -> None:
     """Does nothing where an earlier tunnel of this sandbox has left the relay."""
     said = await sandbox.exec(f"[ -x {RELAY} ] || uname -m", user=ROOT, env=TRUSTED_ENV)
     if machine := said.stdout.strip():
-        native = (platform.system(), platform.machine()) == ("Linux", machine)
-        program = (await compiled_here() if native else None) or await compiled_in_image(backend)
-        await sandbox.upload([Member.of(RELAY, program.read_bytes(), 0o755)])
+        await sandbox.upload([Member.of(RELAY, (await obtain(backend, machine)).read_bytes(), 0o755)])
+
+
+async def obtain(backend: Backend, machine: str) -> Path:
+    native = (platform.system(), platform.machine()) == ("Linux", machine)
+    return (await compiled_here() if native else None) or await compiled_in_image(backend)
 
 
 async def compiled_here() -> Path | None:

@@ -10,7 +10,7 @@ from benchreview import files
 from benchreview.attempt import attempt
 from benchreview.concurrency import blocking
 from benchreview.environment import Environment, Runtime
-from benchreview.errors import LimitHit
+from benchreview.errors import Fault, LimitHit
 from benchreview.results import Cause, TestRun, TrialResult
 from benchreview.results.records import NOT_REVIEWED
 from benchreview.results.validation import CaseRow
@@ -97,6 +97,9 @@ async def plant_on(runtime: Runtime, base: Work, plant: Plant) -> Work:
             result = await _derive(environment, base, draft, folder)
         except (LimitHit, NoReward):
             result = None
+        except Fault as fault:
+            result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name})
+            result.set_unscored(Cause.of("test", fault))
         if result and _same_outcome(base.result, result):
             work = Work(task, base.case, folder, result, plant.kind)
             if _fault(result) or not web or await blocking(_shows, work, draft):

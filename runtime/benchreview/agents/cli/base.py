@@ -121,6 +121,9 @@ class Cli(Agent):
             raise self._unfit(environment.task.name, f"it is {facts.platform}, not {' or '.join(self.packages)}")
         if missing := [command for command in self.needs if command not in facts.commands]:
             raise self._unfit(environment.task.name, f"it has no {' and no '.join(missing)}")
+        # Now, since building the relay takes a sandbox, and a full cluster may have room for none beside ours.
+        obtain = partial(relay.obtain, self._backend, facts.platform.partition(" ")[0])
+        await environment.runtime.once(environment.task, "relay", obtain)
         return [await environment.runtime.once(environment.task, package, partial(package.mount, PROGRAMS))]
 
     def _unfit(self, task: str, why: str) -> Fault:
@@ -185,7 +188,8 @@ class Cli(Agent):
         if work.submission:
             raise Fault("no_verdict", f"{self.spec.name} ended without a verdict: {why[:1000]}")
         if code or error:  # a reviewer will read this, and must not learn whose work it is
-            self.recorder.note("system", "Stopped: " + re.sub(self.spec.name, "[program]", why, flags=re.IGNORECASE))
+            blind = re.sub(self.spec.name, "[program]", why.replace(self.model, "[model]"), flags=re.IGNORECASE)
+            self.recorder.note("system", f"Stopped: {blind}")
         return code or int(bool(error))
 
 
