@@ -61,7 +61,13 @@ class Container(Sandbox):
         return await self.call(start)
 
     async def _put(self, archive: Iterable[bytes]) -> None:
-        await self.call(lambda: self.engine.api.put_archive(self.id, "/", archive))
+        def put() -> None:
+            api = self.engine.api
+            # The SDK's put_archive cannot say this, and Podman's default gives every file to the container's user.
+            params = {"path": "/", "copyUIDGID": "false"}
+            api._raise_for_status(api._put(api._url("/containers/{0}/archive", self.id), params=params, data=archive))
+
+        await self.call(put)
 
     async def _get(self, path: str, consume: Callable[[IO[bytes]], T]) -> T | None:
         def get() -> T | None:

@@ -50,6 +50,7 @@ class Engine:
         try:
             self.api: Any = docker.from_env(timeout=300, max_pool_size=64).api
             self.cpus: int = self.api.info()["NCPU"]
+            self.has_buildkit = "Podman" not in str(self.api.version().get("Components"))
             bridged = any(network["Name"] == "bridge" for network in self.api.networks(names=["bridge"]))
         except LOST as error:
             raise Refusal(

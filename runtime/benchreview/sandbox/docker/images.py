@@ -55,7 +55,7 @@ async def _obtain(engine: Engine, name: str, arguments: list[str], timeout: floa
     async with AsyncFileLock(files.cache_dir("locks") / files.digest(name)):
         if image := await engine.call(inspect, engine, name):
             return image
-        program, env = await blocking(_command)
+        program, env = await blocking(_command, engine.has_buildkit)
         with anyio.move_on_after(timeout) as clock:
             done = await anyio.run_process([program, *arguments], env=env, stderr=subprocess.STDOUT, check=False)
     if clock.cancelled_caught:
@@ -66,13 +66,13 @@ async def _obtain(engine: Engine, name: str, arguments: list[str], timeout: floa
 
 
 @cache
-def _command() -> tuple[str, dict[str, str]]:
+def _command(buildkit: bool) -> tuple[str, dict[str, str]]:
     """The first `docker` on the PATH that has BuildKit: from version 23 on, that takes a plugin."""
     programs = [found for folder in os.get_exec_path() if (found := shutil.which("docker", path=folder))]
     if not programs:
         raise Fault("no_docker_command", "the `docker` command, which builds and pulls images, is not on the PATH")
     env = {**os.environ, "DOCKER_BUILDKIT": "1", "BUILDKIT_PROGRESS": "plain"}
-    for program in programs:
+    for program in programs if buildkit else ():
         if b"--secret" in subprocess.run([program, "build", "--help"], env=env, capture_output=True).stdout:
             return program, env
     return programs[0], {**env, "DOCKER_BUILDKIT": "0"}
