@@ -149,6 +149,7 @@ class Visit:
             return task.result()
         finally:
             task.cancel()
+            task.add_done_callback(lambda _: task.cancelled() or task.exception())  # asyncio prints one left unread
 
     def _check(self) -> None:
         if isinstance(ended := self.stage.browser.pipe.ended, Fault):
