@@ -73,6 +73,12 @@ def read_model(model: type[Model], path: Path) -> Model:
     return parse(model, read_json(path, limit=2**29), path)
 
 
+def sync(file: IO[Any]) -> None:
+    """Call before a rename. Without it, a power loss can keep the new name and lose the content."""
+    file.flush()
+    os.fsync(file.fileno())
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """Write a file that is either whole or absent, whatever stops us."""
@@ -81,6 +87,7 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
     try:
         with partial.open("wb") as file:
             yield file
+            sync(file)
         partial.replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)

@@ -13,7 +13,7 @@ from typing import IO, Self
 
 from benchreview.concurrency import blocking
 from benchreview.errors import LimitHit
-from benchreview.files import valid_text
+from benchreview.files import sync, valid_text
 from benchreview.sandbox import Member, Sandbox, tar
 from benchreview.snapshot.archive import FILES, MANIFEST, ORIGINALS, Entry, LeftOut, Snapshot, within
 
@@ -86,6 +86,7 @@ class Writer:
     def finish(self) -> Snapshot:
         snapshot = self.snapshot
         self._archive.write(tar.END)
+        sync(self._archive)
         self._archive.close()
         with (self._partial / ORIGINALS).open("wb") as archive:
             for before in self._baseline.entries.values() if self._baseline else ():
@@ -94,6 +95,7 @@ class Writer:
                     snapshot.originals[before.path] = original = _store(archive, self._baseline.member(before))
                     original.status = "changed" if now else "deleted"
             archive.write(tar.END)
+            sync(archive)
         digest = hashlib.sha256()
         for entry in snapshot.entries.values():
             digest.update(ascii((entry.path, *_state(entry))).encode())
@@ -109,6 +111,7 @@ class Writer:
         }
         with (self._partial / MANIFEST).open("w") as file:
             json.dump(manifest, file, default=lambda item: {name: getattr(item, name) for name in item.__slots__})
+            sync(file)
         shutil.rmtree(self._final, ignore_errors=True)
         self._partial.rename(self._final)
         return snapshot
