@@ -120,3 +120,11 @@ def test_a_slip_in_a_name_is_pointed_out(tmp_path, right, slip):
 def test_a_person_who_would_count_as_a_judge_is_pointed_out(tmp_path):
     notes = agree(table(tmp_path, CLEAN + "t1,sum,alpha,method,Human 2,0,2,3")).notes
     assert "The rater 'Human 2' counts as a judge" in notes[-1]
+
+
+def test_output_is_utf8_in_any_locale(bench):
+    rows = ["trial,task,model,criterion,rater,value", "t,task,Zoë,look,human,1", "t,task,Zoë,look,judge,0"]
+    (bench.cwd / "scores.csv").write_text("\n".join(rows))
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    assert list(bench("agree", "scores.csv", "--json", env=ascii_only).json["by_model"]) == ["Zoë"]

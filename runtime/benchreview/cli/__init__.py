@@ -47,6 +47,7 @@ def main() -> None:
     # Imports make a million lasting objects. Collecting among them, then and at exit, costs a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     app = typer.Typer(
         callback=_top,
         no_args_is_help=True,
