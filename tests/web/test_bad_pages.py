@@ -28,6 +28,14 @@ def test_a_page_that_gets_stuck(capture, script, status, reason):
     assert set(found.effects) == {"undecidable"}
 
 
+def test_no_step_is_judged_on_a_page_that_storms_by_itself(capture):
+    script = "setTimeout(() => { sessionStorage.again = 1; location.reload() }, sessionStorage.again ? 10 : 2000)"
+    found = capture(f"<button>Go</button><script>{script}</script>")
+    assert "storm of reloads" in found.notes
+    assert (found.folder / "shot-1.png").exists()
+    assert set(found.effects) == {"undecidable"}
+
+
 def test_a_page_that_tries_to_leave_at_once_is_shown_as_it_stays(capture):
     found = capture("<p>Moved<script>location = 'https://away.example.test/'</script>")
     assert (found.capture.status, found.text) == ("ok", "Moved\n")

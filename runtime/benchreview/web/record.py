@@ -17,7 +17,7 @@ from benchreview.web.settings import WebSettings
 from benchreview.web.site import Site
 from benchreview.web.survey import SHOT_TIMES, Survey
 from benchreview.web.visit import NeedsRealTime, Stage, fresh_page
-from benchreview.web.witness import Stuck, Traffic, Witness
+from benchreview.web.witness import Storm, Stuck, Traffic, Witness
 
 CONTROLS = 3
 SCENARIO_START_SEC = 0.5
@@ -45,6 +45,8 @@ class Recorder:
     content: dict[str, bytes] = field(default_factory=dict)
     _outcomes: dict[tuple[Step, ...], Outcome] = field(default_factory=dict)
     """By the steps up to them: interactions often begin alike."""
+    _storms: bool = False
+    """With no input at all, so what follows a step cannot be put down to the step."""
     _started: float = field(default_factory=time.monotonic)
 
     async def survey(self) -> None:
@@ -57,6 +59,7 @@ class Recorder:
             await self.survey()
             return
         except Stuck as stuck:
+            self._storms = isinstance(stuck, Storm)
             shots = sum(name.startswith("shot-") for name in survey.images)
             self._got_stuck(stuck, f"before shot-{shots + 1}" if shots < len(SHOT_TIMES) else "while being scrolled")
         capture.clock, capture.moving = "stepped" if self.stepped else "real", survey.moving
@@ -108,7 +111,7 @@ class Recorder:
         if known := self._outcomes.get((*earlier, step)):
             return known
         experiment = Experiment(self.stage, start_sec, earlier, step, self.stepped)
-        if "shot-1.png" not in self.content or self.stage.browser.pipe.ended:
+        if "shot-1.png" not in self.content or self._storms or self.stage.browser.pipe.ended:
             return experiment.skipped(f"the page had {self.capture.status}")
         if time.monotonic() - self._started > STEPS_SEC:
             return experiment.skipped(f"the capture had taken {STEPS_SEC} s")

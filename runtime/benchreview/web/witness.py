@@ -25,6 +25,10 @@ class Stuck(Exception):
         self.status, self.reason = status, reason
 
 
+class Storm(Stuck):
+    """Too many dialogs, windows or reloads."""
+
+
 @dataclass
 class Traffic:
     """Of all visits to a site."""
@@ -87,7 +91,7 @@ class Witness:
     def _interrupted(self, what: str) -> None:
         self._interruptions += 1
         if self._interruptions > STORM:
-            self.stuck = self.stuck or Stuck("hung", f"it raised a storm of {what} (more than {STORM})")
+            self.stuck = self.stuck or Storm("hung", f"it raised a storm of {what} (more than {STORM})")
 
     async def _dialog(self, dialog: Dialog) -> None:
         self._interrupted("dialogs")
