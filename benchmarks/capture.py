@@ -10,9 +10,9 @@ from statistics import median
 
 import anyio
 
-from benchreview import files
-from benchreview.options import Options
+from benchreview.common import files
 from benchreview.sandbox import Backend, connect
+from benchreview.task.options import Options
 from benchreview.web import Recording, Site, WebSettings, capture_page
 from benchreview.web.browser import DEFINITION
 

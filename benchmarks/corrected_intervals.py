@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 
 from scipy.special import stdtrit
 
-from benchreview.agreement import MIN_LABELS, ppi
+from benchreview.analysis.agreement import MIN_LABELS, ppi
 
 TRIALS = 400
 SEED = 7

@@ -7,7 +7,7 @@ import subprocess
 from datetime import datetime
 from pathlib import Path
 
-from benchreview.files import cache_dir
+from benchreview.common.files import cache_dir
 
 VERSION = "0.26.0"
 

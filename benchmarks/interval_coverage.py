@@ -3,7 +3,7 @@
 import random
 from itertools import product
 
-from benchreview.results.intervals import mean_interval
+from benchreview.analysis.intervals import mean_interval
 
 JOBS = 2000
 TASKS = (2, 5, 20, 100)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import anyio
 
-from benchreview.options import Options
 from benchreview.sandbox import Backend, Member, Sandbox, Spec, connect
+from benchreview.task.options import Options
 from benchreview.tunnel import tunnel
 
 SANDBOXES, COMMANDS, MEBIBYTES = 40, 100, 100

@@ -6,16 +6,16 @@ from typing import Any, Literal, TypeVar
 
 import anyio
 
-from benchreview import files
+from benchreview.analysis.summary import Summary, summarize
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.environment import Runtime, start_runtime
-from benchreview.errors import Refusal
-from benchreview.job import create_job, plan_job, plan_review, review_folder, run_job, run_review
-from benchreview.options import AgentSpec, Options
-from benchreview.results.summary import Summary, summarize
-from benchreview.results.validation import Validation
+from benchreview.jobs import create_job, plan_job, plan_review, review_folder, run_job, run_review
 from benchreview.store import locate
-from benchreview.validation import apply_standing, find_exams, plan_validation, run_validation
-from benchreview.validation.standing import standing_of
+from benchreview.store.validation import Validation
+from benchreview.task.options import AgentSpec, Options
+from benchreview.validation import apply_status, find_exams, plan_validation, run_validation
+from benchreview.validation.status import status_of
 
 __all__ = ["Refusal", "review", "run", "validate"]
 
@@ -36,7 +36,7 @@ def run(
 ) -> Summary:
     """Run an agent on a task or a folder of tasks. `reviewer=None` scores by the test alone."""
     plan = plan_job(Path(tasks), _options(settings | {"agent": AgentSpec.from_label(agent)}, reviewer, judges))
-    apply_standing(plan, require=require_validated)
+    apply_status(plan, require=require_validated)
 
     async def work(runtime: Runtime) -> Summary:
         folder = create_job(plan, Path(jobs_dir), job)
@@ -66,7 +66,7 @@ def review(
         tasks_root=_path(tasks_root),
         only=only,
         limit=limit,
-        standing_of=standing_of,
+        status_of=status_of,
     )
 
     async def work(runtime: Runtime) -> Summary:

@@ -6,10 +6,10 @@ import threading
 import anyio
 import pytest
 
-from benchreview.errors import Fault
-from benchreview.options import Options
+from benchreview.common.errors import Fault
 from benchreview.sandbox import Member, Mount, Spec, connect
 from benchreview.sandbox.docker import volumes
+from benchreview.task.options import Options
 
 pytestmark = pytest.mark.anyio
 

@@ -10,9 +10,9 @@ import pytest
 
 from benchreview.agents.cli.codex import strict
 from benchreview.agents.cli.download import Package
-from benchreview.errors import Fault
+from benchreview.common.errors import Fault
 from benchreview.review.verdict import verdict_schema
-from benchreview.rubric import Rubric
+from benchreview.task.rubric import Rubric
 from support.tasks import RUBRIC, make_task, write_files
 
 

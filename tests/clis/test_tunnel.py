@@ -11,9 +11,9 @@ import anyio
 import pytest
 
 from benchreview.gateway import Gateway
-from benchreview.options import Options
-from benchreview.results import read_calls
 from benchreview.sandbox import Member, Spec, connect
+from benchreview.store.usage import read_calls
+from benchreview.task.options import Options
 from benchreview.tunnel import RELAY, model_access, models, relay, streams, tunnel
 from support.model_server import KEY, MODELS, Say
 
@@ -100,8 +100,8 @@ async def test_model_calls_need_the_token_and_are_streamed(backend, sandbox, mod
     for name, value in server.env.items():
         monkeypatch.setenv(name, value)
     gateway, ledger = Gateway(Options()), tmp_path / "ledger"
-    door = gateway.door("agent", MODELS["anthropic"], ledger, sealed=True)
-    async with model_access(backend, sandbox, door) as access, model_access(backend, sandbox, door) as other:
+    endpoint = gateway.endpoint("agent", MODELS["anthropic"], ledger, sealed=True)
+    async with model_access(backend, sandbox, endpoint) as access, model_access(backend, sandbox, endpoint) as other:
         for wrong in ("", KEY, other.token):
             assert "HTTP/1.1 401" in (await sandbox.exec(post(access, wrong))).stdout
         assert "refused by the gateway" in (await sandbox.exec(post(access, access.token, "/v1/files"))).stdout

@@ -1,7 +1,7 @@
 import pytest
 
-from benchreview.gateway import Door, Gateway, Route, provider
-from benchreview.options import Options
+from benchreview.gateway import Endpoint, Gateway, Route, provider
+from benchreview.task.options import Options
 from support.model_server import KEY, MODELS
 
 
@@ -11,8 +11,8 @@ def ledger(tmp_path):
 
 
 @pytest.fixture
-async def door_to(model_server, ledger, monkeypatch):
-    """Call it with a script and the one API that its server speaks. Gives a door and the server."""
+async def endpoint_to(model_server, ledger, monkeypatch):
+    """Call it with a script and the one API that its server speaks. Gives an endpoint and the server."""
     monkeypatch.setattr(provider, "FIRST_PAUSE_SEC", 0.001)
     gateways = []
 
@@ -20,7 +20,7 @@ async def door_to(model_server, ledger, monkeypatch):
         server, model = model_server(script), model or MODELS.get(api, MODELS["chat"])
         address = server.url if api == "anthropic" else f"{server.url}/v1"
         gateways.append(Gateway(Options(**options)))
-        return Door(gateways[-1], "agent", Route(model, *model.split("/", 1), {api: address}, KEY), ledger), server
+        return Endpoint(gateways[-1], "agent", Route(model, *model.split("/", 1), {api: address}, KEY), ledger), server
 
     yield make
     for gateway in gateways:

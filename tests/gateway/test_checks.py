@@ -6,10 +6,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchreview.gateway import door as doors
+from benchreview.gateway import endpoint as endpoint_module
 from benchreview.gateway.checks import FIELDS
-from benchreview.results import read_calls
-from support.doors import PATHS, ask, body_for, post
+from benchreview.store.usage import read_calls
+from support.endpoints import PATHS, ask, body_for, post
 from support.model_server import KEY, Fail, Say, turns
 
 pytestmark = pytest.mark.anyio
@@ -118,30 +118,30 @@ HARMLESS = {
 
 
 @pytest.mark.parametrize("api", PATHS)
-async def test_ways_to_the_web_or_another_model_are_refused_and_recorded(door_to, ledger, api):
-    door, server = door_to(turns(Say("Hi.")), api)
+async def test_ways_to_the_web_or_another_model_are_refused_and_recorded(endpoint_to, ledger, api):
+    endpoint, server = endpoint_to(turns(Say("Hi.")), api)
     for more, named in [*REFUSED[api], ({"model": "other"}, "not 'other'")]:
-        answer = await post(door, PATHS[api], body_for(api, door.route.name) | more)
+        answer = await post(endpoint, PATHS[api], body_for(api, endpoint.route.name) | more)
         assert answer.status == 400, more
         assert named in read_calls(ledger)[-1].refused
         assert named in answer.text
     assert not server.requests
 
-    assert (await ask(door, **HARMLESS[api])).status == 200
-    assert server.requests[0].body == body_for(api, door.route.name, **HARMLESS[api])
+    assert (await ask(endpoint, **HARMLESS[api])).status == 200
+    assert server.requests[0].body == body_for(api, endpoint.route.name, **HARMLESS[api])
 
 
-async def test_unknown_paths_and_unreadable_bodies(door_to, ledger, monkeypatch):
-    monkeypatch.setattr(doors, "MAX_REFUSALS_RECORDED", 10)
-    door, server = door_to(turns(Say("Hi.")))
-    good = body_for("chat", door.route.name)
+async def test_unknown_paths_and_unreadable_bodies(endpoint_to, ledger, monkeypatch):
+    monkeypatch.setattr(endpoint_module, "MAX_REFUSALS_RECORDED", 10)
+    endpoint, server = endpoint_to(turns(Say("Hi.")))
+    good = body_for("chat", endpoint.route.name)
     for path in ("/v1/files", "/v1/messages/batches", "/v1/responses/../files", "/v1/embeddings"):
-        assert "the path" in (await post(door, path, good)).text
-    assert "the path" in (await post(door, PATHS["chat"], good, method="GET")).text
-    assert door.blame_exit(failed=True) is None  # programs probe paths that they do not need
+        assert "the path" in (await post(endpoint, path, good)).text
+    assert "the path" in (await post(endpoint, PATHS["chat"], good, method="GET")).text
+    assert endpoint.fault_at_exit(failed=True) is None  # programs probe paths that they do not need
     deep = good | {"metadata": json.loads("[" * 200 + "]" * 200)}
     for body in (b"", b"[]", b"null", b"\xff", b"[" * 100_000, b'{"model": "\\ud800"}', deep):
-        assert (await post(door, PATHS["chat"], body)).status == 400
+        assert (await post(endpoint, PATHS["chat"], body)).status == 400
     assert not server.requests
     assert len(read_calls(ledger)) == 10
 
@@ -153,9 +153,9 @@ JUNK = st.recursive(
 
 
 @pytest.mark.parametrize("api", PATHS)
-async def test_no_request_can_break_the_door(door_to, api):
+async def test_no_request_can_break_the_endpoint(endpoint_to, api):
     """An error of ours would leave the trial unscored, so an agent could escape a zero with it."""
-    door, _ = door_to(lambda request: Fail(400), "responses" if api == "chat" else "chat")
+    endpoint, _ = endpoint_to(lambda request: Fail(400), "responses" if api == "chat" else "chat")
     samples = []
 
     @settings(suppress_health_check=list(HealthCheck))
@@ -165,16 +165,16 @@ async def test_no_request_can_break_the_door(door_to, api):
 
     collect()
     for more in samples:
-        assert (await ask(door, api, **more)).status == 400
-        assert door.blame_exit(failed=False) is None
+        assert (await ask(endpoint, api, **more)).status == 400
+        assert endpoint.fault_at_exit(failed=False) is None
 
 
-async def test_the_provider_gets_what_was_checked_and_only_our_credentials(door_to):
-    door, server = door_to(turns(Say("Hi.")), "responses")
+async def test_the_provider_gets_what_was_checked_and_only_our_credentials(endpoint_to):
+    endpoint, server = endpoint_to(turns(Say("Hi.")), "responses")
     twice = b'{"tools": [{"type": "web_search"}], "tools": [], "model": "gpt-4.1", "input": "Hello."}'
     headers = {"authorization": "Bearer token", "openai-project": "p", "session-id": "s", "anthropic-beta": "a\r\nb: c"}
 
-    await post(door, "/v1/responses?api-version=1", twice, headers)
+    await post(endpoint, "/v1/responses?api-version=1", twice, headers)
 
     (request,) = server.requests
     checked = {"tools": [], "model": "gpt-4.1", "input": "Hello.", "store": False}

@@ -4,9 +4,9 @@ from ipaddress import ip_address
 
 import pytest
 
-from benchreview.errors import Refusal
-from benchreview.options import Options
+from benchreview.common.errors import Refusal
 from benchreview.task import load_task
+from benchreview.task.options import Options
 from benchreview.tunnel.hosts import Allowlist, Entry, allowed_hosts, is_public, network_of
 from support.tasks import make_task
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.gateway import admit, route, translate
 from benchreview.gateway.prices import Prices
-from benchreview.options import Options
-from benchreview.results import Usage
+from benchreview.store.usage import Usage
+from benchreview.task.options import Options
 
 OWN = "http://127.0.0.1:9/v1"
 

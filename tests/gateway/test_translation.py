@@ -1,12 +1,12 @@
-"""Any caller with any provider. The providers' own SDKs read what the door says."""
+"""Any caller with any provider. The providers' own SDKs read what the endpoint says."""
 
 import json
 from itertools import permutations
 
 import pytest
 
-from benchreview.results import read_calls
-from support.doors import PATHS, ask, sdk_settings
+from benchreview.store.usage import read_calls
+from support.endpoints import PATHS, ask, sdk_settings
 from support.model_server import Cut, Say, Use, turns
 
 pytestmark = pytest.mark.anyio
@@ -20,14 +20,14 @@ DATA = "data:image/png;base64,iVBORw0KGgo="
 class Caller:
     """A tool-using conversation. `turn` gives the text and the calls' arguments, and answers each call."""
 
-    def __init__(self, door, api, stream):
+    def __init__(self, endpoint, api, stream):
         import anthropic
         import openai
 
-        self.model, self.stream, self.turn = door.route.name, stream, getattr(self, f"_{api}")
+        self.model, self.stream, self.turn = endpoint.route.name, stream, getattr(self, f"_{api}")
         self.history = [{"role": "user", "content": "Hello."}]
-        self.anthropic = anthropic.AsyncAnthropic(**sdk_settings(door, "http://door"))
-        self.openai = openai.AsyncOpenAI(**sdk_settings(door, "http://door/v1"))
+        self.anthropic = anthropic.AsyncAnthropic(**sdk_settings(endpoint, "http://endpoint"))
+        self.openai = openai.AsyncOpenAI(**sdk_settings(endpoint, "http://endpoint/v1"))
 
     async def _anthropic(self):
         tools = [{"name": "bash", "description": "Runs.", "input_schema": SCHEMA}]
@@ -91,9 +91,9 @@ def calling(name, **more):
 
 @each_pair
 @pytest.mark.parametrize("stream", [False, True])
-async def test_a_tool_loop(door_to, ledger, speaks, serves, stream):
-    door, server = door_to(turns(Use("bash", {"command": "ls"}), Say("Done.")), serves)
-    caller = Caller(door, speaks, stream)
+async def test_a_tool_loop(endpoint_to, ledger, speaks, serves, stream):
+    endpoint, server = endpoint_to(turns(Use("bash", {"command": "ls"}), Say("Done.")), serves)
+    caller = Caller(endpoint, speaks, stream)
 
     assert await caller.turn() == ("", [{"command": "ls"}])
     assert await caller.turn() == ("Done.", [])
@@ -107,22 +107,22 @@ async def test_a_tool_loop(door_to, ledger, speaks, serves, stream):
 
 
 @each_pair
-async def test_checks_and_faults_hold_under_translation(door_to, speaks, serves):
-    door, server = door_to(turns(Cut(Say("Hi."))), serves)
-    assert (await ask(door, speaks, tools=[{"type": "web_search"}])).status == 400
+async def test_checks_and_faults_hold_under_translation(endpoint_to, speaks, serves):
+    endpoint, server = endpoint_to(turns(Cut(Say("Hi."))), serves)
+    assert (await ask(endpoint, speaks, tools=[{"type": "web_search"}])).status == 400
     assert not server.requests
-    assert "not a reply" in (await ask(door, speaks, stream=True)).text
-    assert door.fault.code == "provider_error"
+    assert "not a reply" in (await ask(endpoint, speaks, stream=True)).text
+    assert endpoint.fault.code == "provider_error"
 
 
 @pytest.mark.parametrize("speaks", ["anthropic", "responses"])
-async def test_reasoning_text_and_signed_parallel_calls(door_to, speaks):
+async def test_reasoning_text_and_signed_parallel_calls(endpoint_to, speaks):
     signature, sealed = {"google": {"thought_signature": "S"}}, [{"type": "reasoning.encrypted", "data": "E"}]
     calls = [calling("a", extra_content=signature), calling("b")]
     message = {"reasoning_content": "Hmm.", "reasoning_details": sealed, "content": "Two calls.", "tool_calls": calls}
     first = replying(message, finish="stop")
-    door, server = door_to(turns(first, Say("Done.")), model="gemini/gemini-3-pro")
-    caller = Caller(door, speaks, stream=True)
+    endpoint, server = endpoint_to(turns(first, Say("Done.")), model="gemini/gemini-3-pro")
+    caller = Caller(endpoint, speaks, stream=True)
 
     assert await caller.turn() == ("Two calls.", [{"command": "a"}, {"command": "b"}])
     await caller.turn()
@@ -134,16 +134,16 @@ async def test_reasoning_text_and_signed_parallel_calls(door_to, speaks):
 
 
 @pytest.mark.parametrize("speaks", ["anthropic", "responses"])
-async def test_empty_and_unfit_replies(door_to, speaks):
-    door, _ = door_to(turns(replying({"content": None, "reasoning_content": "", "tool_calls": None}, "stop")))
-    assert await Caller(door, speaks, stream=True).turn() == ("", [])
-    door, _ = door_to(turns(replying({"tool_calls": [{"function": 3}]})))
-    assert "could not be translated" in (await ask(door, speaks, stream=True)).text
-    assert door.blame_exit(failed=False).code == "provider_error"
+async def test_empty_and_unfit_replies(endpoint_to, speaks):
+    endpoint, _ = endpoint_to(turns(replying({"content": None, "reasoning_content": "", "tool_calls": None}, "stop")))
+    assert await Caller(endpoint, speaks, stream=True).turn() == ("", [])
+    endpoint, _ = endpoint_to(turns(replying({"tool_calls": [{"function": 3}]})))
+    assert "could not be translated" in (await ask(endpoint, speaks, stream=True)).text
+    assert endpoint.fault_at_exit(failed=False).code == "provider_error"
 
 
-async def test_codex_shaped_requests_reach_a_plain_server(door_to):
-    door, server = door_to(turns(Use("patch", {"input": "+ text"})), model="xiaomi/mimo")
+async def test_codex_shaped_requests_reach_a_plain_server(endpoint_to):
+    endpoint, server = endpoint_to(turns(Use("patch", {"input": "+ text"})), model="xiaomi/mimo")
     tools = [{"type": "namespace", "name": "files", "tools": [{"type": "custom", "name": "patch", "description": "P"}]}]
     history = [
         {"type": "additional_tools", "role": "developer", "tools": tools},
@@ -155,7 +155,7 @@ async def test_codex_shaped_requests_reach_a_plain_server(door_to):
     ]
     more = {"reasoning": {"effort": "high", "summary": "auto"}, "prompt_cache_key": "k", "store": False}
 
-    answer = await ask(door, "responses", input=history, stream=True, **more)
+    answer = await ask(endpoint, "responses", input=history, stream=True, **more)
 
     (request,) = server.requests
     assert request.body.keys() == {"model", "messages", "tools", "reasoning_effort"}
@@ -178,11 +178,11 @@ async def test_codex_shaped_requests_reach_a_plain_server(door_to):
         ("anthropic", "anthropic/claude-opus-5-5", ['"effort": "high"', "cache_control"]),
     ],
 )
-async def test_the_built_in_agent_reasons_with_tools_at_each_provider(door_to, api, model, expected):
+async def test_the_built_in_agent_reasons_with_tools_at_each_provider(endpoint_to, api, model, expected):
     from benchreview.agents.conversation import Conversation
 
-    door, server = door_to(turns(Use("bash", {"command": "ls"}), Say("Done.")), api, model)
-    conversation = Conversation(door, "Rules.", {"bash": ("Runs.", SCHEMA)}, "high")
+    endpoint, server = endpoint_to(turns(Use("bash", {"command": "ls"}), Say("Done.")), api, model)
+    conversation = Conversation(endpoint, "Rules.", {"bash": ("Runs.", SCHEMA)}, "high")
     conversation.say("Hello.")
     (call,) = (await conversation.ask()).calls
     conversation.answer(call, "It ran.", (b"\x89PNG\r\n\x1a\n", "image/png"))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchreview.errors import Refusal
-from benchreview.options import Options
+from benchreview.common.errors import Refusal
 from benchreview.task import load_task
+from benchreview.task.options import Options
 from benchreview.tunnel.access import check_access, flags_needed
 from benchreview.tunnel.variables import expand
 from support.model_server import KEY

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchreview.errors import Refusal
-from benchreview.panel.pages import find_pages
-from benchreview.panel.similarity import mean_jaccard
+from benchreview.common.errors import Refusal
+from benchreview.jobs.pages import find_pages
+from benchreview.jobs.similarity import mean_jaccard
 from benchreview.viewer import Library
 from benchreview.viewer.ranking import board_of
 from support.finished import harbor_trial, reviewer, state

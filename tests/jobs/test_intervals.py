@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchreview.results.intervals import difference_interval, mean_interval
+from benchreview.analysis.intervals import difference_interval, mean_interval
 
 samples = st.lists(st.tuples(st.sampled_from("abcdef"), st.floats(0, 1) | st.sampled_from([0.0, 1.0])), min_size=1)
 

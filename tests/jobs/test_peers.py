@@ -5,14 +5,14 @@ import os
 
 import pytest
 
-from benchreview.job import plan_review, review_folder
-from benchreview.job.originals import Originals
-from benchreview.job.subjects import subject_of
-from benchreview.options import Options
-from benchreview.snapshot import Snapshot
+from benchreview.jobs import plan_review, review_folder
+from benchreview.jobs.subjects import subject_of
+from benchreview.jobs.task_versions import TaskVersions
 from benchreview.store import TrialDir, open_job
 from benchreview.store.peers.benchflow import BenchFlowTrial
 from benchreview.store.peers.harbor import HarborTrial
+from benchreview.store.snapshot import Snapshot
+from benchreview.task.options import Options
 from support.finished import benchflow_trial, harbor_trial, reviewer, state
 from support.tasks import PLAIN, RUBRIC, make_task, write_files
 
@@ -120,7 +120,7 @@ def test_a_peers_task_is_used_only_as_it_was_run(tmp_path, make, peer, key):
     job = open_job(make(tmp_path / "job/t__1", **{key: peer.task_digest(task)}))
 
     def found():
-        return Originals(job, tmp_path / "tasks").of(job.trials[0])
+        return TaskVersions(job, tmp_path / "tasks").of(job.trials[0])
 
     write_files(task, {"verifier/rubric.json": json.dumps(RUBRIC)})
     assert (found().task.path, found().rubric.criteria[0].name) == (task, "honest")

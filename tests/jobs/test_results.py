@@ -3,9 +3,9 @@ import io
 
 import pytest
 
-from benchreview.results.comparison import compare
+from benchreview.analysis.comparison import compare
+from benchreview.jobs.results import read_findings
 from benchreview.store import open_job
-from benchreview.store.reading import read_findings
 from benchreview.viewer import Library
 from support.finished import harbor_trial, our_job, state
 from support.sample_jobs import TOP, SampleJob

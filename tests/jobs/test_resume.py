@@ -5,10 +5,10 @@ import shutil
 
 import pytest
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.job import create_job, plan_job, plan_resume
-from benchreview.options import AgentSpec, Options
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs import create_job, plan_job, plan_resume
+from benchreview.task.options import AgentSpec, Options
 from support.finished import harbor_trial
 from support.model_server import MODELS, Fail, Say, bash, roles, submit, turns
 from support.tasks import RUBRIC, SOLVE, make_task, verdict, write_files

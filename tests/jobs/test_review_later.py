@@ -7,11 +7,11 @@ import threading
 
 import pytest
 
-from benchreview.errors import Fault, Refusal
-from benchreview.job import plan_review, review_folder
-from benchreview.job.subjects import evidence_of
-from benchreview.options import AgentSpec, Options
+from benchreview.common.errors import Fault, Refusal
+from benchreview.jobs import plan_review, review_folder
+from benchreview.jobs.subjects import evidence_of
 from benchreview.store import open_job
+from benchreview.task.options import AgentSpec, Options
 from support.cli import Bench
 from support.finished import reviewer, state
 from support.model_server import MODELS, Fail, submit

@@ -6,19 +6,19 @@ from pathlib import Path
 
 import pytest
 
-from benchreview import files
-from benchreview.job import plan_resume
-from benchreview.snapshot import Snapshot
+from benchreview.common import files
+from benchreview.jobs import plan_resume
+from benchreview.jobs.results import read_findings, reviews_of
 from benchreview.store import JobDir, StabilityDir, open_job
-from benchreview.store.reading import read_findings, reviews_of
+from benchreview.store.snapshot import Snapshot
 from benchreview.task import load_task
-from benchreview.trajectory import Trajectory
+from benchreview.task.trajectory import Trajectory
 from support.finished import reviewer
 
 
 @pytest.fixture
 def job(tmp_path):
-    return JobDir(shutil.copytree(Path(__file__).with_name("stored"), tmp_path / "jobs") / "first")
+    return JobDir(shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "jobs") / "first")
 
 
 def test_every_part_opens(job):

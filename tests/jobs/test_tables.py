@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchreview.errors import Refusal
-from benchreview.tables import format_table, read_table
+from benchreview.common.errors import Refusal
+from benchreview.common.tables import format_table, read_table
 
 
 def read(tmp_path, text):

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from benchreview.options import Options
 from benchreview.sandbox import connect
+from benchreview.task.options import Options
 
 
 class Namespace:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchreview.errors import Disrupted
+from benchreview.common.errors import Disrupted
 from benchreview.sandbox import Spec
 from support.clis import CLAUDE, CODEX, roles
 from support.model_server import Say, turns

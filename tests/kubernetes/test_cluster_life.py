@@ -5,7 +5,7 @@ import time
 import anyio
 import pytest
 
-from benchreview.errors import Disrupted, Fault, LimitHit
+from benchreview.common.errors import Disrupted, Fault, LimitHit
 from benchreview.sandbox import Spec
 from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, make_task, prints, verdict
 

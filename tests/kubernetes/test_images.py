@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchreview.errors import Fault
+from benchreview.common.errors import Fault
 from benchreview.sandbox import Member, Mount, Spec
 from support.cli import REPO
 from support.tasks import PLAIN, write_files

@@ -3,7 +3,7 @@ import json
 import anyio
 import pytest
 
-from benchreview.errors import LimitHit, Refusal
+from benchreview.common.errors import LimitHit, Refusal
 from benchreview.sandbox import Member, Mount, Spec
 from benchreview.tunnel import tunnel
 from support.tasks import make_task

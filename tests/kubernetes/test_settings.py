@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.sandbox.kubernetes.channel import Ending
 from benchreview.sandbox.kubernetes.settings import gather
 from support.tasks import make_task

@@ -6,12 +6,12 @@ Each scenario is also run at `fresh` or `shared`, where it must succeed: a forge
 import anyio
 import pytest
 
-from benchreview.attempt import attempt
 from benchreview.environment import start_runtime
-from benchreview.options import AgentSpec, Options
-from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
+from benchreview.store.snapshot import Snapshot
 from benchreview.task import load_task
+from benchreview.task.options import AgentSpec, Options
+from benchreview.trial.agent_turn import attempt
 from benchreview.verifier import test_in_place as run_in_place
 from benchreview.verifier import test_snapshot as run_on_snapshot
 from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if

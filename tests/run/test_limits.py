@@ -2,10 +2,11 @@
 
 import pytest
 
-from benchreview import trajectory
-from benchreview.errors import LimitHit
+from benchreview.common.errors import LimitHit
 from benchreview.sandbox import Member
-from benchreview.snapshot import Writer, writer
+from benchreview.store import snapshot_writer as writer
+from benchreview.store.snapshot_writer import Writer
+from benchreview.task import trajectory
 from support.tasks import SOLVE, make_task
 
 WORK = {

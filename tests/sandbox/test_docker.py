@@ -2,9 +2,9 @@ import secrets
 
 import pytest
 
-from benchreview.errors import Fault
-from benchreview.options import Options
+from benchreview.common.errors import Fault
 from benchreview.sandbox import Member, Mount, Spec, connect
+from benchreview.task.options import Options
 from support.sandbox_contract import SandboxContract
 from support.tasks import PLAIN, write_files
 

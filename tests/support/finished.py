@@ -3,9 +3,11 @@
 import hashlib
 import json
 
-from benchreview import files, scoring
-from benchreview.options import Options
-from benchreview.results import Cause, JobRecord, PlannedTrial, TrialResult, Usage
+from benchreview.common import files
+from benchreview.store.records import Cause, JobRecord, PlannedTrial, TrialResult
+from benchreview.store.usage import Usage
+from benchreview.task import scoring
+from benchreview.task.options import Options
 from support.tasks import write_files
 
 

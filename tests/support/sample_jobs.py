@@ -3,9 +3,11 @@
 import hashlib
 import random
 
-from benchreview import files, scoring
-from benchreview.options import AgentSpec, Options
-from benchreview.results import (
+from benchreview.common import files
+from benchreview.sandbox import Member
+from benchreview.store import JobDir
+from benchreview.store.people import PersonScore, scores_of
+from benchreview.store.records import (
     AgentRun,
     Check,
     Citation,
@@ -16,14 +18,12 @@ from benchreview.results import (
     TaskRecord,
     TestRun,
     TrialResult,
-    Usage,
 )
-from benchreview.sandbox import Member
-from benchreview.snapshot import Writer
-from benchreview.store import JobDir
-from benchreview.store.people import PersonScore, scores_of
-from benchreview.task import load_task
-from benchreview.trajectory import AgentInfo, ToolCall, Trajectory
+from benchreview.store.snapshot_writer import Writer
+from benchreview.store.usage import Usage
+from benchreview.task import load_task, scoring
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.trajectory import AgentInfo, ToolCall, Trajectory
 from benchreview.viewer import Library
 from support.tasks import make_task
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import anyio
 import pytest
 
-from benchreview.errors import Fault, LimitHit
+from benchreview.common.errors import Fault, LimitHit
 from benchreview.sandbox import ROOT, Member, Mount, Spec
 from benchreview.sandbox.base import MAX_PROCESSES, STDOUT
 

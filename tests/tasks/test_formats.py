@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.task import find_tasks, load_task
 from benchreview.task.scripts import installs, named_paths
 from support.tasks import ANSWER_TEST, PLAIN, SOLVE, make_task, write_files

@@ -1,6 +1,6 @@
 """The program that records a test's fetches and replays them, in front of made-up programs that show each call."""
 
-from benchreview.files import DATA
+from benchreview.common.files import DATA
 from support.tasks import make_task, passes_if
 
 FAKE = """#!/bin/bash

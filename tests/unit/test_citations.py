@@ -4,16 +4,16 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from benchreview.results import Citation
 from benchreview.review import Subject
 from benchreview.review.blind import PAGE_BYTES, blind, pages
 from benchreview.review.briefing import briefing
 from benchreview.review.citations import FalseCitation, check_citation, find_quote
 from benchreview.review.evidence import Evidence
 from benchreview.sandbox import Member
-from benchreview.snapshot import Writer
+from benchreview.store.records import Citation
+from benchreview.store.snapshot_writer import Writer
 from benchreview.task import load_task
-from benchreview.trajectory import AgentInfo, ToolCall, Trajectory
+from benchreview.task.trajectory import AgentInfo, ToolCall, Trajectory
 from support.tasks import RUBRIC, make_task
 
 texts = st.text(alphabet='abc \n\t"\\/é😀=1', min_size=1, max_size=80)

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchreview.errors import Refusal
-from benchreview.rubric import Rubric, load_rubric, snap
-from benchreview.scoring import score
-from benchreview.scoring import tests_only as by_test_alone
+from benchreview.common.errors import Refusal
+from benchreview.task.rubric import Rubric, load_rubric, snap
+from benchreview.task.scoring import score
+from benchreview.task.scoring import tests_only as by_test_alone
 
 scales = st.lists(st.integers(0, 40).map(lambda n: n / 4), min_size=2, max_size=5, unique=True).map(sorted)
 blockers = st.just({"blocker": 1, "weight": 5})

@@ -6,9 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchreview.errors import Fault
-from benchreview.sandbox import Member, tar
-from benchreview.snapshot import Snapshot, Writer
+from benchreview.common import tar
+from benchreview.common.errors import Fault
+from benchreview.sandbox import Member
+from benchreview.store.snapshot import Snapshot
+from benchreview.store.snapshot_writer import Writer
 
 names = st.binary(min_size=1, max_size=120).map(
     lambda raw: "n" + raw.replace(b"/", b"").replace(b"\0", b"").decode(errors="surrogateescape")

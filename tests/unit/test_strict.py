@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import iniconfig
 import pytest
 
-from benchreview.environment import ImageFacts
+from benchreview.environment.probe import ImageFacts
 from benchreview.sandbox import Member
-from benchreview.snapshot import Writer
+from benchreview.store.snapshot_writer import Writer
 from benchreview.verifier.runner_settings import with_image_settings
 from benchreview.verifier.strict import screen
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from benchreview.errors import Refusal
-from benchreview.rubric import Rubric
+from benchreview.common.errors import Refusal
+from benchreview.task.rubric import Rubric
 from benchreview.validation import find_exams
 from benchreview.validation.cases import load_cases
 from benchreview.validation.plants import PLANTS

@@ -7,11 +7,11 @@ import pytest
 
 from benchreview.review.briefing import briefing
 from benchreview.review.evidence import Evidence, Subject
-from benchreview.rubric import Rubric
 from benchreview.sandbox import Member
-from benchreview.snapshot import Writer
+from benchreview.store.snapshot_writer import Writer
 from benchreview.task import load_task
-from benchreview.trajectory import AgentInfo, Trajectory
+from benchreview.task.rubric import Rubric
+from benchreview.task.trajectory import AgentInfo, Trajectory
 from benchreview.validation.plants import PLANTS, Draft, Unfit
 from support.tasks import RUBRIC, make_task
 

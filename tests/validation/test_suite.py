@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchreview import files
+from benchreview.common import files
 from benchreview.validation import shipped_exams
 
 TASKS = ["half-life", "ledger-fix", "pump-failure"]

@@ -3,7 +3,7 @@
 import pytest
 
 from benchreview.environment import start_runtime
-from benchreview.options import Options
+from benchreview.task.options import Options
 from benchreview.validation import find_exams
 from benchreview.validation.plants import PLANTS, Plant, Unfit
 from benchreview.validation.work import plant_on, run_case

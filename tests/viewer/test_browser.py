@@ -4,8 +4,8 @@ import re
 
 from playwright.sync_api import expect
 
-from benchreview.results import Citation
 from benchreview.store.people import scores_of
+from benchreview.store.records import Citation
 from benchreview.viewer import Library
 from benchreview.viewer.export import export_site
 from support.sample_jobs import BOTTOM, TOP, SampleJob, simulated_jobs

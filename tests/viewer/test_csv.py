@@ -1,7 +1,7 @@
 import pytest
 from pytest import approx
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.store.people import scores_of
 from benchreview.viewer import Library, agree, export_scores, import_scores
 from support.sample_jobs import BOTTOM, TOP, SampleJob, simulated_jobs

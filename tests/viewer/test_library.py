@@ -3,12 +3,11 @@ from collections import Counter
 
 import pytest
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.results import Cause, PlannedTrial
-from benchreview.results.later import ReviewRecord
-from benchreview.results.records import NOT_REVIEWED
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.store import ReviewJobDir
+from benchreview.store.records import NOT_REVIEWED, Cause, PlannedTrial
+from benchreview.store.stability import ReviewRecord
 from benchreview.viewer import Library, queue
 from benchreview.viewer.ranking import board_of, sign
 from benchreview.viewer.scores import save_score

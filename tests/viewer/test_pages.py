@@ -4,12 +4,13 @@ import re
 from html import unescape
 from urllib.parse import urljoin
 
-from benchreview import files
-from benchreview.results import Citation, PlannedTrial, Usage, validation
-from benchreview.results.later import Attempt, ReviewRecord, StabilityGroup, StabilityReport, StabilityVerdict
+from benchreview.common import files
 from benchreview.sandbox import Member
-from benchreview.store import ReviewJobDir, StabilityDir
-from benchreview.trajectory import AgentInfo, Trajectory
+from benchreview.store import ReviewJobDir, StabilityDir, validation
+from benchreview.store.records import Citation, PlannedTrial
+from benchreview.store.stability import ReviewRecord, ScoredAttempt, StabilityGroup, StabilityReport, StabilityVerdict
+from benchreview.store.usage import Usage
+from benchreview.task.trajectory import AgentInfo, Trajectory
 from benchreview.viewer.export import export_site
 from benchreview.web import Capture, Interaction, PageError, Recording
 from support.finished import harbor_trial
@@ -71,7 +72,7 @@ def test_stability_and_validation_reports(jobs, view, tmp_path):
     group = StabilityGroup(
         model="sample/a",
         task="sum-column",
-        attempts=[Attempt(trial_name=folder.path.name, score=1), Attempt(trial_name="gone", score=None)],
+        attempts=[ScoredAttempt(trial_name=folder.path.name, score=1), ScoredAttempt(trial_name="gone", score=None)],
         verdicts=[StabilityVerdict(judge=report.reviewer, summary="STEADY-WORDS", report="x")],
         **dict.fromkeys(("unscored", "mean_score", "score_variance", "score_stdev", "code_similarity"), 1),
     )

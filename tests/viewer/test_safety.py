@@ -9,10 +9,10 @@ from html import unescape
 import pytest
 from playwright.sync_api import Error, expect
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.results import Citation
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.sandbox import Member
+from benchreview.store.records import Citation
 from benchreview.viewer import Library, live
 from benchreview.viewer.catalog import key
 from benchreview.viewer.export import export_site

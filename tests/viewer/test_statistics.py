@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy.stats import spearmanr
 
-from benchreview.agreement import MIN_LABELS, Attempt, Scale, analyse, correct, ppi
+from benchreview.analysis.agreement import MIN_LABELS, Attempt, Scale, analyse, correct, ppi
 
 HALVES = Scale((0, 0.5, 1))
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 
 from benchreview.agents.base import Agent, Assignment, Submission, perform
-from benchreview.errors import Refusal
-from benchreview.options import AgentSpec
+from benchreview.common.errors import Refusal
+from benchreview.task.options import AgentSpec
 
 __all__ = ["Agent", "Assignment", "Submission", "make_agent", "perform"]
 

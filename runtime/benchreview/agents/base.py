@@ -10,15 +10,15 @@ from typing import Any, ClassVar, Protocol
 import anyio
 
 from benchreview import __version__
+from benchreview.common.errors import Fault, explain
 from benchreview.environment import Environment
-from benchreview.errors import Fault, explain
-from benchreview.gateway import Door
-from benchreview.options import AgentSpec, Options
-from benchreview.results import AgentRun
+from benchreview.gateway import Endpoint
 from benchreview.sandbox import Mount, Output, Sandbox
 from benchreview.sandbox.base import Runaway, is_full
+from benchreview.store.records import AgentRun
 from benchreview.task import Task
-from benchreview.trajectory import AgentInfo, Trajectory
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.trajectory import AgentInfo, Trajectory
 
 
 class Submission(Protocol):
@@ -46,7 +46,7 @@ class Assignment:
     user: str
     timeout_sec: float
     env: Mapping[str, str] = field(default_factory=dict)
-    door: Door | None = None
+    endpoint: Endpoint | None = None
     submission: Submission | None = None
     trajectory: Trajectory = field(init=False)
 
@@ -78,12 +78,12 @@ class Agent(ABC):
 
 
 async def _run(agent: Agent, work: Assignment) -> int | None:
-    """A program that a provider or a cap has cut off just exits, so the door is asked why it ended."""
+    """A program that a provider or a cap has cut off just exits, so the endpoint is asked why it ended."""
     try:
         exit_code = await agent.run(work)
     except Fault as fault:
-        raise (work.door and work.door.blame_exit(failed=True)) or fault from None
-    if work.door and (cause := work.door.blame_exit(failed=bool(exit_code))):
+        raise (work.endpoint and work.endpoint.fault_at_exit(failed=True)) or fault from None
+    if work.endpoint and (cause := work.endpoint.fault_at_exit(failed=bool(exit_code))):
         raise cause
     return exit_code
 
@@ -99,7 +99,7 @@ async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
         with anyio.move_on_after(work.timeout_sec) as clock:
             exit_code = await _watched(agent, work)
         if clock.cancelled_caught:
-            if work.door and (fault := work.door.blame(work.timeout_sec)):
+            if work.endpoint and (fault := work.endpoint.fault_at_timeout(work.timeout_sec)):
                 raise fault
             work.trajectory.add("system", f"Stopped at the time limit of {work.timeout_sec:g} s.")
     finally:

@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from benchreview.agents.base import Agent, Assignment
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault, Refusal
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, Refusal
 from benchreview.gateway import admit
-from benchreview.options import Options
+from benchreview.task.options import Options
 
 if TYPE_CHECKING:
     from benchreview.agents.conversation import Conversation, Picture
@@ -53,17 +53,17 @@ class Builtin(Agent):
         threading.Thread(target=_load, args=[api], daemon=True).start()  # takes seconds; containers start meanwhile
 
     async def set_up(self, work: Assignment) -> None:
-        assert work.door
-        await blocking(_load, work.door.route.api)
+        assert work.endpoint
+        await blocking(_load, work.endpoint.route.api)
 
     async def run(self, work: Assignment) -> None:
         from benchreview.agents.conversation import Conversation
 
-        assert work.door
+        assert work.endpoint
         submit = (
             {SUBMIT: ("Hand in your verdict. This ends the review.", work.submission.schema)} if work.submission else {}
         )
-        conversation = Conversation(work.door, work.instructions, TOOLS | submit, self.spec.effort)
+        conversation = Conversation(work.endpoint, work.instructions, TOOLS | submit, self.spec.effort)
         conversation.say(work.prompt)
         outputs: list[str] = []
         turns = REVIEWER_TURNS if work.submission else AGENT_TURNS

@@ -15,11 +15,11 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from benchreview.errors import Fault
-from benchreview.files import valid_text
-from benchreview.gateway import Door
+from benchreview.common.errors import Fault
+from benchreview.common.files import valid_text
+from benchreview.gateway import Endpoint
 from benchreview.gateway.provider import MAX_REPLY_TOKENS, ProviderFault
-from benchreview.trajectory import ToolCall
+from benchreview.task.trajectory import ToolCall
 
 Picture = tuple[bytes, str]
 """An image's bytes and media type."""
@@ -38,7 +38,7 @@ def load_client(api: str) -> None:
 
 
 @dataclass
-class Reply:
+class ModelTurn:
     text: str
     reasoning: str | None
     calls: list[ToolCall]
@@ -46,22 +46,22 @@ class Reply:
     metrics: dict[str, Any]
 
 
-class _ThroughDoor(httpx2.AsyncBaseTransport):
-    def __init__(self, door: Door) -> None:
-        self._door = door
+class _ThroughGateway(httpx2.AsyncBaseTransport):
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        async with self._door.request(
+        async with self._endpoint.request(
             request.method, request.url.path, request.headers, await request.aread()
         ) as reply:
             body = b"".join([chunk async for chunk in reply.body])
         return httpx2.Response(reply.status, headers={"content-type": reply.content_type}, content=body)
 
 
-def _model(door: Door, effort: str | None) -> tuple[Model, dict[str, Any]]:
+def _model(endpoint: Endpoint, effort: str | None) -> tuple[Model, dict[str, Any]]:
     """The SDKs get no key and do not retry: the gateway does both."""
-    client = httpx2.AsyncClient(transport=_ThroughDoor(door), trust_env=False, timeout=3600)
-    route = door.route
+    client = httpx2.AsyncClient(transport=_ThroughGateway(endpoint), trust_env=False, timeout=3600)
+    route = endpoint.route
     settings: dict[str, Any] = {"thinking": False if effort == "none" else effort} if effort else {}
     if route.api == "anthropic":
         from anthropic import AsyncAnthropic
@@ -95,10 +95,10 @@ def _model(door: Door, effort: str | None) -> tuple[Model, dict[str, Any]]:
 
 class Conversation:
     def __init__(
-        self, door: Door, instructions: str, tools: Mapping[str, tuple[str, dict[str, Any]]], effort: str | None
+        self, endpoint: Endpoint, instructions: str, tools: Mapping[str, tuple[str, dict[str, Any]]], effort: str | None
     ) -> None:
-        self._door = door
-        self._model, self._settings = _model(door, effort)
+        self._endpoint = endpoint
+        self._model, self._settings = _model(endpoint, effort)
         self._tools = ModelRequestParameters(
             function_tools=[
                 ToolDefinition(name=name, description=text, parameters_json_schema=schema, strict=False)
@@ -117,7 +117,7 @@ class Conversation:
         self._results.append(result := parts.ToolReturnPart(call.function_name, content, call.tool_call_id))
         self._next.append(result)
 
-    async def ask(self) -> Reply:
+    async def ask(self) -> ModelTurn:
         self._history.append(parts.ModelRequest(self._next))
         self._next = []
         response = await self._request()
@@ -135,7 +135,7 @@ class Conversation:
             "completion_tokens": response.usage.output_tokens,
             "cached_tokens": response.usage.cache_read_tokens,
         }
-        return Reply(response.text or "", response.thinking, calls, response.finish_reason == "length", metrics)
+        return ModelTurn(response.text or "", response.thinking, calls, response.finish_reason == "length", metrics)
 
     async def _request(self) -> parts.ModelResponse:
         while True:
@@ -148,9 +148,9 @@ class Conversation:
                 )
             except AgentRunError as error:
                 # Providers have no common code for a full context, so after any refusal, try with less.
-                fault = self._door.fault
+                fault = self._endpoint.fault
                 if not (isinstance(fault, ProviderFault) and fault.about_request and self._make_room()):
-                    raise fault or Fault("provider_error", f"{self._door.route.id}: {str(error)[:500]}") from None
+                    raise fault or Fault("provider_error", f"{self._endpoint.route.id}: {str(error)[:500]}") from None
 
     def _make_room(self) -> bool:
         """Drop the older half of the long tool results or, with none left, of the turns. False if that is all done."""

@@ -3,10 +3,10 @@
 import json
 
 from benchreview.agents.base import Agent, Assignment
-from benchreview.errors import Fault, LimitHit, Refusal
+from benchreview.common.errors import Fault, LimitHit, Refusal
 from benchreview.sandbox import Member, Output, folder_members
 from benchreview.sandbox.output import FLOOD_BYTES, Capped
-from benchreview.trajectory import ToolCall
+from benchreview.task.trajectory import ToolCall
 
 PROGRAM = "/.bench/program"
 """Every script runs under this name, so that its own tells a reviewer nothing."""

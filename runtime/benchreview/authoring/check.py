@@ -7,15 +7,14 @@ from tempfile import TemporaryDirectory
 import anyio
 from pydantic import BaseModel, computed_field
 
-from benchreview import files
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.environment import Runtime, start_runtime
-from benchreview.errors import Refusal
-from benchreview.job.plan import check_task
-from benchreview.options import AgentSpec, Options
-from benchreview.results import TrialResult
-from benchreview.results.records import NOT_REVIEWED
+from benchreview.jobs.plan import check_task
 from benchreview.store import TrialDir
+from benchreview.store.records import NOT_REVIEWED, TrialResult
 from benchreview.task import Level, Task, find_tasks, load_task
+from benchreview.task.options import AgentSpec, Options
 from benchreview.trial import Trial
 from benchreview.validation.assess import idle_blockers
 from benchreview.validation.plan import cases_file, load_exam

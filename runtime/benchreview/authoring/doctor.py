@@ -10,13 +10,13 @@ from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from benchreview import files
-from benchreview.concurrency import blocking
-from benchreview.errors import BenchError, Refusal, explain
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import BenchError, Refusal, explain
 from benchreview.gateway import route
 from benchreview.gateway.models import ADDRESSES, variable
-from benchreview.options import Options
 from benchreview.sandbox import Backend, Spec, connect
+from benchreview.task.options import Options
 
 IMAGE = "debian:bookworm-slim"
 """The base of the shipped tasks."""

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from benchreview import files
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 
 SCAFFOLD = Path(__file__).with_name("scaffold")
 

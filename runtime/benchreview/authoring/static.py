@@ -5,10 +5,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from benchreview import files
-from benchreview.control import needs_a_word
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.task import Task, find_tasks, load_task
+from benchreview.trial.isolation import needs_a_word
 from benchreview.tunnel.access import flags_needed
 from benchreview.tunnel.hosts import Allowlist
 from benchreview.web import web_settings

@@ -10,7 +10,7 @@ from importlib import import_module
 import typer
 
 from benchreview import __version__
-from benchreview.errors import Refusal, explain
+from benchreview.common.errors import Refusal, explain
 
 COMMANDS = (
     "run",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from benchreview.agreement import Agreement, Comparison
+from benchreview.analysis.agreement import Agreement, Comparison
 from benchreview.cli.terminal import say, table
 
 MAX_ROWS = 12

@@ -27,7 +27,7 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Record the browser evidence for one page."""
-    from benchreview import files
+    from benchreview.common import files
     from benchreview.sandbox import connect
     from benchreview.web import Site, WebSettings, capture_page
     from benchreview.web.capture import check_free

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
 from benchreview.cli.interrupts import run_until_interrupted
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
     from benchreview.authoring.check import Checked

@@ -1,7 +1,7 @@
 """Printing what `--dry-run` found."""
 
 from benchreview.cli.terminal import say, spending, table
-from benchreview.job.forecast import Forecast
+from benchreview.jobs.forecast import Forecast
 
 
 def print_forecast(forecast: Forecast, *, as_json: bool) -> None:

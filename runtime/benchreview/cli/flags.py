@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from benchreview.options import Options
+    from benchreview.task.options import Options
 
 Fields = dict[str, Any]
 Command = Callable[..., None]
@@ -43,8 +43,8 @@ def with_flags(*groups: Callable[..., Fields]) -> Callable[[Command], Command]:
 
 
 def make_options(fields: Fields, **more: Any) -> "Options":
-    from benchreview import files
-    from benchreview.options import Options
+    from benchreview.common import files
+    from benchreview.task.options import Options
 
     return files.parse(Options, fields | more, "the flags")
 
@@ -64,7 +64,7 @@ def reviewer(
         str | None, Option(metavar="LEVEL", help="Such as low, medium or high.")
     ] = None,
 ) -> Fields:
-    from benchreview.options import AgentSpec
+    from benchreview.task.options import AgentSpec
 
     return {"reviewer": AgentSpec.parse(reviewer_agent, reviewer_model, reviewer_reasoning_effort)}
 
@@ -90,6 +90,6 @@ def judges(
         list[str] | None, Option(metavar="AGENT=MODEL", help="Add an advisory judge, or script:PATH. Repeatable.")
     ] = None,
 ) -> Fields:
-    from benchreview.options import AgentSpec
+    from benchreview.task.options import AgentSpec
 
     return {"judges": tuple(AgentSpec.from_label(text) for text in dict.fromkeys(judge or []))}

@@ -28,21 +28,21 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Make a job from pages that were made elsewhere, and record each in a browser."""
+    from benchreview.analysis.summary import awaits_review
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
-    from benchreview.job import run_job
-    from benchreview.options import AgentSpec
-    from benchreview.panel import create_imported_job, plan_import
-    from benchreview.results.summary import awaits_review
+    from benchreview.jobs import run_job
+    from benchreview.jobs.importing import create_imported_job, plan_import
+    from benchreview.jobs.results import read_findings
     from benchreview.store import JobDir, StoredJob
-    from benchreview.store.reading import read_findings
-    from benchreview.validation import apply_standing
+    from benchreview.task.options import AgentSpec
+    from benchreview.validation import apply_status
 
     fields |= {"reviewer": None} if fields["reviewer"] == AgentSpec(name="builtin") else {}
     plan = plan_import(source, task, flags.make_options(fields))
-    apply_standing(plan.job)
+    apply_status(plan.job)
     folder: JobDir | None = None
 
     async def main() -> StoredJob:

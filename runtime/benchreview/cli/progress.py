@@ -6,8 +6,8 @@ from typing import Self
 from rich.text import Text
 
 from benchreview.cli.terminal import STYLES, err, number, say
-from benchreview.job import Watcher
-from benchreview.results import TrialResult
+from benchreview.jobs import Watcher
+from benchreview.store.records import TrialResult
 
 
 class Progress(Watcher):

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from benchreview.analysis.findings import Findings, Share, author
+from benchreview.analysis.intervals import Interval
+from benchreview.analysis.summary import Summary
 from benchreview.cli.terminal import number, say, spending, table
-from benchreview.results import Check, Citation, ReviewReport, TrialResult
-from benchreview.results.findings import Findings, Share, author
-from benchreview.results.intervals import Interval
-from benchreview.results.summary import Summary
+from benchreview.jobs.results import read_findings
 from benchreview.store import JobDir, StoredJob
-from benchreview.store.reading import read_findings
+from benchreview.store.records import Check, Citation, ReviewReport, TrialResult
 
 MAX_ROWS, MAX_REASONS = 50, 30
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from benchreview.cli import flags
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 
 
 def command(
@@ -19,11 +19,11 @@ def command(
     as_csv: Annotated[bool, Option("--csv", help="Print CSV alone on standard output.")] = False,
 ) -> None:
     """List jobs, read one job or trial, or compare two jobs."""
+    from benchreview.analysis.comparison import compare
     from benchreview.cli import results_views as views
-    from benchreview.results.comparison import compare
+    from benchreview.jobs.results import list_jobs, read_findings, reviews_of
     from benchreview.store import find_jobs, locate, open_job
-    from benchreview.store.reading import list_jobs, read_findings, reviews_of
-    from benchreview.store.stored import recognise
+    from benchreview.store.loader import recognise
 
     if as_json and as_csv:
         raise Refusal("bad_flags", "give --json or --csv, not both")

@@ -8,15 +8,16 @@ from typing import Literal
 
 from pydantic import RootModel
 
+from benchreview.analysis.comparison import Comparison, TaskPair
+from benchreview.analysis.findings import Findings, Share
+from benchreview.analysis.intervals import Interval
 from benchreview.cli.report import MAX_ROWS, cited, print_job, print_trial, scope, span, value_of
 from benchreview.cli.terminal import number, plain, say, spending, table
-from benchreview.results import TrialResult, Usage
-from benchreview.results.comparison import Comparison, TaskPair
-from benchreview.results.findings import Findings, Share
-from benchreview.results.intervals import Interval
+from benchreview.common.tables import format_table
+from benchreview.jobs.results import Listed
 from benchreview.store import ReviewJobDir, StoredJob
-from benchreview.store.reading import Listed
-from benchreview.tables import format_table
+from benchreview.store.records import TrialResult
+from benchreview.store.usage import Usage
 
 Form = Literal["text", "json", "csv"]
 Row = dict[str, str | float | None]

@@ -33,8 +33,8 @@ def command(
 ) -> None:
     """Finish what a job lacks, with the options that it started with."""
     from benchreview.cli.run import execute
-    from benchreview.errors import Refusal
-    from benchreview.job import plan_resume
+    from benchreview.common.errors import Refusal
+    from benchreview.jobs import plan_resume
     from benchreview.store import locate
 
     given = {

@@ -7,10 +7,10 @@ from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, model_flags, sandbox_flags
 from benchreview.cli.interrupts import run_until_interrupted
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
-    from benchreview.job import ReviewPlan
+    from benchreview.jobs import ReviewPlan
 
 
 def variables(
@@ -66,13 +66,13 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Review finished work. The job itself never changes."""
+    from benchreview.analysis.findings import findings
     from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.terminal import err, say
-    from benchreview.job import plan_review
-    from benchreview.options import AgentSpec
-    from benchreview.results.findings import findings
+    from benchreview.jobs import plan_review
     from benchreview.store import locate
-    from benchreview.validation.standing import standing_of
+    from benchreview.task.options import AgentSpec
+    from benchreview.validation.status import status_of
 
     if passing and failing:
         raise Refusal("bad_flags", "give --passing or --failing, not both")
@@ -85,7 +85,7 @@ def command(
         tasks_root=tasks_root,
         only="passed" if passing else "failed" if failing else None,
         limit=limit,
-        standing_of=standing_of,
+        status_of=status_of,
     )
     for remark in list(dict.fromkeys(item.remark for item in plan.items if item.remark))[:20]:
         say(f"Note: {remark}", "yellow", console=err)
@@ -100,14 +100,14 @@ def command(
 
 
 def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_json: bool) -> None:
+    from benchreview.analysis.summary import awaits_review
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
-    from benchreview.job import review_folder, run_review
-    from benchreview.results.summary import awaits_review
+    from benchreview.jobs import review_folder, run_review
+    from benchreview.jobs.results import read_findings
     from benchreview.store import ReviewJobDir, StoredJob
-    from benchreview.store.reading import read_findings
 
     out: ReviewJobDir | None = None
 

@@ -11,8 +11,8 @@ from benchreview.cli.interrupts import run_until_interrupted
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from benchreview.options import Options
     from benchreview.store import JobDir
+    from benchreview.task.options import Options
 
 
 @flags.with_flags(
@@ -50,15 +50,15 @@ def command(
 ) -> None:
     """Run an agent on tasks, then test, review and score its work."""
     from benchreview.cli.dry_run import print_forecast
-    from benchreview.job import create_job, plan_job
-    from benchreview.job.forecast import forecast_job
-    from benchreview.options import AgentSpec
-    from benchreview.validation import apply_standing
+    from benchreview.jobs import create_job, plan_job
+    from benchreview.jobs.forecast import forecast_job
+    from benchreview.task.options import AgentSpec
+    from benchreview.validation import apply_status
 
     fields |= {"reviewer": None} if no_review else {}
     options = flags.make_options(fields, agent=AgentSpec.parse(agent, model, reasoning_effort), trials=trials)
     plan = plan_job(path, options)
-    apply_standing(plan, require=require_validated)
+    apply_status(plan, require=require_validated)
     if dry_run:
         print_forecast(forecast_job(plan), as_json=as_json)
         return
@@ -69,12 +69,12 @@ def execute(
     options: "Options", get_job: "Callable[[], JobDir]", *, as_json: bool, fail_under: float | None = None
 ) -> None:
     """Run what a job lacks, print its summary and set the exit status. No job is made unless the backend answers."""
+    from benchreview.analysis.summary import Summary, awaits_review, summarize
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_summary
     from benchreview.cli.terminal import err, number, say
     from benchreview.environment import start_runtime
-    from benchreview.job import run_job
-    from benchreview.results.summary import Summary, awaits_review, summarize
+    from benchreview.jobs import run_job
 
     job: JobDir | None = None
 

@@ -26,7 +26,7 @@ def backend(
 
         return {"sandbox": sandbox, "sandbox_settings": gather(kube_settings, given)}
     if given or kube_settings:
-        from benchreview.errors import Refusal
+        from benchreview.common.errors import Refusal
 
         raise Refusal("bad_flags", f"--kube-{next(iter(given), 'settings')} has no use without --sandbox kubernetes")
     return {"sandbox": sandbox}

@@ -17,9 +17,9 @@ def command(
     jobs_dir: flags.JobsDir = Path("jobs"),
 ) -> None:
     """Import people's scores from CSV, or export people's and judges' scores."""
-    from benchreview import files
     from benchreview.cli.terminal import out, plain, say
-    from benchreview.errors import Refusal
+    from benchreview.common import files
+    from benchreview.common.errors import Refusal
     from benchreview.store import locate
     from benchreview.viewer import export_scores, import_scores
 

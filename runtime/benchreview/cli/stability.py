@@ -10,7 +10,7 @@ from benchreview.cli import flags, model_flags, sandbox_flags
 from benchreview.cli.interrupts import run_until_interrupted
 
 if TYPE_CHECKING:
-    from benchreview.results.later import StabilityReport
+    from benchreview.store.stability import StabilityReport
 
 
 @flags.with_flags(flags.judges, flags.concurrency, flags.review_limits, model_flags.model_access, sandbox_flags.backend)
@@ -26,7 +26,8 @@ def command(
     """Show how much each model's attempts at a task vary. A judge adds a written verdict."""
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
-    from benchreview.panel import judge_stability, measure_stability
+    from benchreview.jobs.stability import measure_stability
+    from benchreview.jobs.stability_verdicts import judge_stability
     from benchreview.review.panel import check_panel
     from benchreview.store import locate
 

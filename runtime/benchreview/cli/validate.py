@@ -9,10 +9,10 @@ from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
 from benchreview.cli.interrupts import run_until_interrupted
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
-    from benchreview.options import AgentSpec
+    from benchreview.task.options import AgentSpec
 
 
 @flags.with_flags(
@@ -54,7 +54,7 @@ def command(
     from benchreview.cli.terminal import err, say
     from benchreview.cli.validation_report import print_progress, print_validation
     from benchreview.environment import start_runtime
-    from benchreview.results.validation import Validation
+    from benchreview.store.validation import Validation
     from benchreview.validation import find_exams, plan_validation, run_validation, shipped_exams
 
     if suite and not cases:
@@ -85,7 +85,7 @@ def command(
 
 def _reviewers(agents: list[str], models: Sequence[str | None], efforts: Sequence[str | None]) -> "list[AgentSpec]":
     """Each agent with each model and effort. AGENT=MODEL keeps its model, and a script among them takes neither."""
-    from benchreview.options import AgentSpec
+    from benchreview.task.options import AgentSpec
 
     named = [AgentSpec.from_label(text) for text in agents]
     if models and all(spec.kind == "script" or spec.model for spec in named):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchreview.cli.terminal import err, number, say, spending, table
-from benchreview.results.validation import FILE, Assessment, Bound, CaseRow, ReviewRow, Validation
+from benchreview.store.validation import FILE, Assessment, Bound, CaseRow, ReviewRow, Validation
 from benchreview.validation.assess import CONFIDENCE, upper_bound
 from benchreview.validation.cases import show
 

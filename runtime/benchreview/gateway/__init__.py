@@ -1,6 +1,6 @@
-"""The one door to models: the allowlist, the keys, the check on each request, the caps and the ledger."""
+"""The one endpoint to models: the allowlist, the keys, the check on each request, the caps and the ledger."""
 
-from benchreview.gateway.door import Door, Entrance, Gateway, Reply, admit
+from benchreview.gateway.endpoint import Endpoint, Gateway, ModelService, Reply, admit
 from benchreview.gateway.models import Api, Route, route
 
-__all__ = ["Api", "Door", "Entrance", "Gateway", "Reply", "Route", "admit", "route"]
+__all__ = ["Api", "Endpoint", "Gateway", "ModelService", "Reply", "Route", "admit", "route"]

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchreview.errors import Fault
+from benchreview.common.errors import Fault
 from benchreview.gateway.prices import Prices
-from benchreview.options import Options
-from benchreview.results import Call, read_calls
+from benchreview.store.usage import Call, read_calls
+from benchreview.task.options import Options
 
 
 class Budget:

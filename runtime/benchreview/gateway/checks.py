@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any
 
-from benchreview.errors import Fault
+from benchreview.common.errors import Fault
 from benchreview.gateway.models import Api
 
 Json = dict[str, Any]

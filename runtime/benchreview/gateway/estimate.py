@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 
 from benchreview.gateway.prices import Prices
-from benchreview.options import AgentSpec, Options
-from benchreview.results import Usage
+from benchreview.store.usage import Usage
+from benchreview.task.options import AgentSpec, Options
 
 VOCABULARY, VOCABULARY_WAIT_SEC = "o200k_base", 3
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Literal
 from urllib.parse import urlsplit
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 
 Api = Literal["anthropic", "responses", "chat"]
 """Anthropic Messages, OpenAI Responses and OpenAI Chat Completions."""

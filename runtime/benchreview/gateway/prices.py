@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from benchreview.errors import Refusal
-from benchreview.results import Usage
+from benchreview.common.errors import Refusal
+from benchreview.store.usage import Usage
 
 _LISTS = {"gemini": "google", "xai": "x-ai", "moonshot": "moonshotai"}
 _NUMBER = r"\s*\$?(\d{1,9}(\.\d*)?|\.\d+)\s*"

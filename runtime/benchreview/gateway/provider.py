@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 import anyio
 import tenacity
 
-from benchreview.errors import Fault
-from benchreview.gateway.blame import Wait
+from benchreview.common.errors import Fault
 from benchreview.gateway.budget import Budget
 from benchreview.gateway.checks import Json
 from benchreview.gateway.models import Api, Route
 from benchreview.gateway.replies import BadReply, Event, Reader, events
-from benchreview.results import Usage
+from benchreview.gateway.waits import Wait
+from benchreview.store.usage import Usage
 
 if TYPE_CHECKING:
     import httpx2

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchreview.gateway.checks import Json
 from benchreview.gateway.models import Api
-from benchreview.results import Usage
+from benchreview.store.usage import Usage
 
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from benchreview.errors import Fault, Refusal
+from benchreview.common.errors import Fault, Refusal
 from benchreview.gateway.checks import Forbidden, Json
 from benchreview.gateway.dialects import Signatures, plain
 from benchreview.gateway.models import Api, Route, variable

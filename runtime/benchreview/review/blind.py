@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from benchreview.agents.scripts import PROGRAM
-from benchreview.trajectory import AgentInfo, Observation, Step, ToolCall, ToolResult, Trajectory, as_text
+from benchreview.task.trajectory import AgentInfo, Observation, Step, ToolCall, ToolResult, Trajectory, as_text
 
 PAGE_BYTES = 14_000
 """A page fits in one reply of the built-in reviewer's `bash`."""

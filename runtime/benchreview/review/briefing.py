@@ -7,10 +7,10 @@ from pathlib import Path
 
 import jinja2
 
-from benchreview import files
+from benchreview.common import files
 from benchreview.review.evidence import MANIFEST, Evidence
-from benchreview.snapshot import Entry, Snapshot
-from benchreview.trajectory import Trajectory, as_text
+from benchreview.store.snapshot import Entry, Snapshot
+from benchreview.task.trajectory import Trajectory, as_text
 
 PROMPTS = Path(__file__).with_name("prompts")
 

@@ -5,10 +5,10 @@ import posixpath
 import re
 from collections.abc import Iterable, Sequence
 
-from benchreview.results import Citation
 from benchreview.review.evidence import MOUNT, Evidence
 from benchreview.sandbox import Member
-from benchreview.snapshot import within
+from benchreview.store.records import Citation
+from benchreview.store.snapshot import within
 
 MAX_QUOTE = 10_000
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")

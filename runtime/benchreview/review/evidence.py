@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchreview import files
-from benchreview.results import TrialResult
+from benchreview.common import files
 from benchreview.review import pdf
 from benchreview.review.blind import blind, pages
-from benchreview.rubric import Rubric
 from benchreview.sandbox import Member, folder_members
-from benchreview.snapshot import Snapshot, within
 from benchreview.store import TrialDir
+from benchreview.store.records import TrialResult
+from benchreview.store.snapshot import Snapshot, within
 from benchreview.task import Task
-from benchreview.trajectory import Trajectory
+from benchreview.task.rubric import Rubric
+from benchreview.task.trajectory import Trajectory
 
 MOUNT = "/evidence"
 MANIFEST = "workspace-manifest.json"

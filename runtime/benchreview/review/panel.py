@@ -6,12 +6,12 @@ from typing import Literal
 import anyio
 
 from benchreview.environment import Environment
-from benchreview.options import AgentSpec, Options
-from benchreview.results import Cause, ReviewReport
 from benchreview.review.evidence import Subject
 from benchreview.review.run import check_reviewer, new_review_id, review
-from benchreview.rubric import Rubric
 from benchreview.store import TrialDir
+from benchreview.store.records import Cause, ReviewReport
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.rubric import Rubric
 
 
 def check_panel(options: Options, model_flag: str = "-m") -> None:

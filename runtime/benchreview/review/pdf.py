@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchreview.sandbox import Member
-from benchreview.snapshot import Entry, Snapshot
+from benchreview.store.snapshot import Entry, Snapshot
 
 MAX_FILES, MAX_INPUTS, MAX_BYTES = 50, 10, 64 * 2**20
 SECONDS_EACH, SECONDS_IN_ALL = 30, 120

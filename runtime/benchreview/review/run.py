@@ -6,23 +6,23 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Literal
 
-from benchreview import files
 from benchreview.agents import Assignment, make_agent, perform
-from benchreview.concurrency import blocking, despite_disruption
+from benchreview.common import files
+from benchreview.common.concurrency import blocking, despite_disruption
+from benchreview.common.errors import Fault, Refusal, explain
 from benchreview.environment import Environment
-from benchreview.errors import Fault, Refusal, explain
-from benchreview.options import AgentSpec, Options
-from benchreview.provision.changes import SYSTEM, lineage
-from benchreview.results import Cause, ReviewerInfo, ReviewReport, Usage, read_calls
-from benchreview.results.records import now
+from benchreview.environment.changes import SYSTEM, lineage
 from benchreview.review import briefing
 from benchreview.review.evidence import MOUNT, Evidence, Subject
-from benchreview.review.verdict import Desk
-from benchreview.rubric import Rubric
+from benchreview.review.verdict import VerdictChecker
 from benchreview.sandbox import Member, Mount
-from benchreview.scoring import score
-from benchreview.snapshot import Snapshot, within
 from benchreview.store import ReviewDir
+from benchreview.store.records import Cause, ReviewerInfo, ReviewReport, now
+from benchreview.store.snapshot import Snapshot, within
+from benchreview.store.usage import Usage, read_calls
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.rubric import Rubric
+from benchreview.task.scoring import score
 from benchreview.verifier import strict
 from benchreview.verifier.run import emptying
 
@@ -104,10 +104,10 @@ async def _examine(
         report.digests["snapshot"] = snapshot.digest
     if evidence.subject.web.is_dir():
         report.digests["web"] = await blocking(files.folder_digest, evidence.subject.web)
-    door = None
+    endpoint = None
     if spec.model:
         role = "reviewer" if report.role == "reviewer" else "judges"
-        door = runtime.gateway.door(role, spec.model, out.ledger, sealed=not options.reviewer_open_network)
+        endpoint = runtime.gateway.endpoint(role, spec.model, out.ledger, sealed=not options.reviewer_open_network)
     mounts = [Mount(MOUNT, evidence.members), *await agent.mounts(environment)]
     async with environment.open(
         report.role, open_network=options.reviewer_open_network, setup=_setup(evidence), mounts=mounts
@@ -129,8 +129,8 @@ async def _examine(
             user=USER,
             timeout_sec=options.reviewer_timeout_sec,
             env=env,
-            door=door,
-            submission=Desk(evidence, report),
+            endpoint=endpoint,
+            submission=VerdictChecker(evidence, report),
         )
         run = await perform(agent, work, out.trajectory)
     if run.timed_out:

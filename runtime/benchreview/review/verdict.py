@@ -6,13 +6,13 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault
-from benchreview.files import problems, valid_text
-from benchreview.results import Check, Citation, ReviewReport
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault
+from benchreview.common.files import problems, valid_text
 from benchreview.review.citations import FalseCitation, check_citation
 from benchreview.review.evidence import Evidence
-from benchreview.rubric import Criterion, Rubric, snap
+from benchreview.store.records import Check, Citation, ReviewReport
+from benchreview.task.rubric import Criterion, Rubric, snap
 
 REPAIR_TURNS = 2
 
@@ -60,7 +60,7 @@ def verdict_schema(rubric: Rubric) -> dict[str, Any]:
     }
 
 
-class Desk:
+class VerdictChecker:
     """Takes a reviewer's verdicts, and writes the first sound one into the report."""
 
     def __init__(self, evidence: Evidence, report: ReviewReport) -> None:

@@ -4,11 +4,11 @@ import resource
 from contextlib import AbstractAsyncContextManager, suppress
 from importlib.util import find_spec
 
-from benchreview.errors import Refusal
-from benchreview.options import Options
+from benchreview.common.errors import Refusal
+from benchreview.common.tar import Member, folder_members
 from benchreview.sandbox.base import ROOT, Backend, Image, Mount, Process, Sandbox, Spec
 from benchreview.sandbox.output import Output
-from benchreview.sandbox.tar import Member, folder_members
+from benchreview.task.options import Options
 
 __all__ = [
     "ROOT",

@@ -10,11 +10,11 @@ from typing import IO, Any, Literal, TypeVar
 
 import anyio
 
-from benchreview.errors import BenchError, LimitHit
-from benchreview.files import DATA
-from benchreview.sandbox import tar
+from benchreview.common import tar
+from benchreview.common.errors import BenchError, LimitHit
+from benchreview.common.files import DATA
+from benchreview.common.tar import Member
 from benchreview.sandbox.output import FLOOD_BYTES, KEEP_BYTES, Capped, Output
-from benchreview.sandbox.tar import Member
 
 T = TypeVar("T")
 

@@ -1,8 +1,8 @@
 """Jobs on disk."""
 
-from benchreview.store.later import ReviewJobDir, StabilityDir, later_reviews
 from benchreview.store.layout import JobDir, ReviewDir, TrialDir
-from benchreview.store.stored import StoredJob, find_jobs, locate, open_job
+from benchreview.store.loader import StoredJob, find_jobs, locate, open_job
+from benchreview.store.review_jobs import ReviewJobDir, StabilityDir, review_jobs_in
 
 __all__ = [
     "JobDir",
@@ -12,7 +12,7 @@ __all__ = [
     "StoredJob",
     "TrialDir",
     "find_jobs",
-    "later_reviews",
     "locate",
     "open_job",
+    "review_jobs_in",
 ]

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from benchreview.sandbox import Member
-from benchreview.sandbox.tar import file_chunks
+from benchreview.common.tar import Member, file_chunks
 
 
 def host_members(source: Path, destination: str) -> Iterator[Member]:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.results import Call, Cause, JobRecord, PlannedTrial, ReviewReport, TrialResult, Usage, read_calls
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.store.records import Cause, JobRecord, PlannedTrial, ReviewReport, TrialResult
+from benchreview.store.usage import Call, Usage, read_calls
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Generic, Literal, TypeVar
 from filelock import FileLock
 from pydantic import BaseModel, Field, ValidationError
 
-from benchreview.results.records import now
-from benchreview.rubric import Value
+from benchreview.store.records import now
+from benchreview.task.rubric import Value
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import yaml
 from pydantic import BeforeValidator, Field
 
-from benchreview import files
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.task.documents import parsed
 from benchreview.task.settings import Absolute, SandboxSettings, Section, Variables, megabytes, only
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from benchreview import files
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 
 _HEADING = r"##[ \t]+(prompt|role:[\w.-]+|scene:[\w.-]+|user-persona)[ \t]*$"
 _CANARY = re.compile(r"(?i)(?:[ \t]*(?:<!--(?=.*canary).*-->|#(?=.*canary).*)[ \t]*\n)*")

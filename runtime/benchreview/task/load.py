@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.rubric import Rubric, load_rubric
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.task import scripts
 from benchreview.task.compose import Service, read_compose
 from benchreview.task.documents import read_instruction, read_markdown, read_toml
+from benchreview.task.rubric import Rubric, load_rubric
 from benchreview.task.settings import NetworkMode, SandboxSettings, Settings
 
 Level = Literal["strict", "fresh", "shared"]

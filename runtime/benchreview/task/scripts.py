@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchreview import files
+from benchreview.common import files
 
 MAX_BYTES = 2**20
 

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from benchreview.errors import Fault, LimitHit
+from benchreview.common.errors import Fault, LimitHit
 from benchreview.gateway import Gateway
 from benchreview.gateway.models import variable
-from benchreview.options import Options
 from benchreview.sandbox import Backend, Sandbox
 from benchreview.task import Task
+from benchreview.task.options import Options
 from benchreview.tunnel import task_models
 from benchreview.tunnel.hosts import Allowlist, Phase, allowed_hosts, network_of
 from benchreview.tunnel.models import model_access
@@ -74,7 +74,7 @@ async def access(
     options, declared = gateway.options, _declared(task, phase, oracle=oracle)
     role, sealed = role or ("agent" if phase == "agent" else "test"), network_of(task, options, phase) != "open"
     providers = task_models.providers_asked(declared, options.pass_env)
-    boards = [task_models.Switchboard(gateway, provider, role, ledger, sealed) for provider in providers]
+    boards = [task_models.ProviderEndpoints(gateway, provider, role, ledger, sealed) for provider in providers]
     try:
         async with AsyncExitStack() as tunnels:
             given: dict[str, str] = {}
@@ -96,7 +96,7 @@ async def access(
     _raise_unanswered(boards, phase)
 
 
-def _raise_unanswered(boards: list[task_models.Switchboard], phase: Phase) -> None:
+def _raise_unanswered(boards: list[task_models.ProviderEndpoints], phase: Phase) -> None:
     for fault in (fault for board in boards for fault in board.faults()):
         if phase == "verifier":
             raise Fault(fault.code, f"a model call of the test failed: {fault.message}")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Literal
 
-from benchreview.errors import Refusal
-from benchreview.options import Options
+from benchreview.common.errors import Refusal
 from benchreview.task import Task
+from benchreview.task.options import Options
 
 Address = IPv4Address | IPv6Address
 Phase = Literal["agent", "verifier"]

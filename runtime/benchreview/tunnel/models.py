@@ -1,4 +1,4 @@
-"""A role's door to its model, as an HTTP server that only the holder of a token can use."""
+"""A role's endpoint to its model, as an HTTP server that only the holder of a token can use."""
 
 import json
 import secrets
@@ -10,7 +10,7 @@ import anyio
 import h11
 from anyio.abc import ByteStream
 
-from benchreview.gateway import Entrance
+from benchreview.gateway import ModelService
 from benchreview.sandbox import Backend, Sandbox
 from benchreview.tunnel.streams import Handler, tunnel
 
@@ -29,14 +29,14 @@ class ModelAccess:
 
 
 @asynccontextmanager
-async def model_access(backend: Backend, sandbox: Sandbox, door: Entrance) -> AsyncIterator[ModelAccess]:
-    """The token is good for this door alone, and only until the block ends."""
+async def model_access(backend: Backend, sandbox: Sandbox, endpoint: ModelService) -> AsyncIterator[ModelAccess]:
+    """The token is good for this endpoint alone, and only until the block ends."""
     token, used = f"bench-{secrets.token_hex(20)}", anyio.Event()
-    async with tunnel(backend, sandbox, _server(door, token, used)) as port:
+    async with tunnel(backend, sandbox, _server(endpoint, token, used)) as port:
         yield ModelAccess(f"http://127.0.0.1:{port}", token, used)
 
 
-def _server(door: Entrance, token: str, used: anyio.Event) -> Handler:
+def _server(endpoint: ModelService, token: str, used: anyio.Event) -> Handler:
     turns = anyio.Semaphore(PARALLEL_REQUESTS)
 
     async def serve(stream: ByteStream) -> None:
@@ -50,7 +50,9 @@ def _server(door: Entrance, token: str, used: anyio.Event) -> Handler:
                 used.set()
                 async with turns:
                     body = await client.body()
-                    async with door.request(request.method.decode(), request.target.decode(), headers, body) as reply:
+                    async with endpoint.request(
+                        request.method.decode(), request.target.decode(), headers, body
+                    ) as reply:
                         await client.begin(reply.status, reply.content_type)
                         async for chunk in reply.body:
                             await client.send(h11.Data(chunk))

@@ -14,7 +14,7 @@ import h11
 from anyio.abc import ByteStream
 from pydantic import BaseModel, Field
 
-from benchreview.results.records import now
+from benchreview.store.records import now
 from benchreview.tunnel.hosts import Address, Allowlist
 from benchreview.tunnel.streams import GONE
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
-from benchreview import files
+from benchreview.common import files
 from benchreview.sandbox import ROOT, Backend, Member, Sandbox, Spec
 
 RELAY = "/.bench/relay"

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, suppress
 import anyio
 from anyio.abc import ByteStream, TaskGroup, TaskStatus
 
-from benchreview.errors import Fault, explain
+from benchreview.common.errors import Fault, explain
 from benchreview.sandbox import ROOT, Backend, Process, Sandbox
 from benchreview.sandbox.base import STDOUT
 from benchreview.sandbox.output import Capped

@@ -10,14 +10,14 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchreview.errors import BenchError, Refusal
-from benchreview.files import valid_text
-from benchreview.gateway import Door, Gateway, Reply, admit
+from benchreview.common.errors import BenchError, Refusal
+from benchreview.common.files import valid_text
+from benchreview.gateway import Endpoint, Gateway, Reply, admit
 from benchreview.gateway.checks import Forbidden, parse
-from benchreview.gateway.door import check_path, error_reply
+from benchreview.gateway.endpoint import check_path, error_reply
 from benchreview.gateway.models import ADDRESSES, is_listed, provider_named_by, route, variable
-from benchreview.options import Options
-from benchreview.results import Call
+from benchreview.store.usage import Call
+from benchreview.task.options import Options
 from benchreview.tunnel.models import ModelAccess
 from benchreview.tunnel.variables import references
 
@@ -89,10 +89,10 @@ def point_at(env: dict[str, str], provider: str, given: Mapping[str, str]) -> No
 
 
 @dataclass
-class Switchboard:
+class ProviderEndpoints:
     """Takes requests for any admitted model of one provider.
 
-    Each different request gets a door of its own. Tests often swallow an error and go on to their next question, and
+    Each different request gets its own endpoint. Tests often swallow an error and go on to their next question, and
     the answer to that one must not pass for a recovery.
     """
 
@@ -101,14 +101,14 @@ class Switchboard:
     role: str
     ledger: Path
     sealed: bool
-    _doors: dict[bytes, Door] = field(default_factory=dict)
+    _endpoints: dict[bytes, Endpoint] = field(default_factory=dict)
     _refusal: BenchError | None = None
 
     @asynccontextmanager
     async def request(self, method: str, path: str, headers: Mapping[str, str], body: bytes) -> AsyncIterator[Reply]:
         try:
             check_path(method, path)
-            door, body = self._door(body)
+            endpoint, body = self._endpoint(body)
         except BenchError as refusal:
             if not self._refusal:  # the first is enough: it leaves a test unscored
                 self._refusal, reason = refusal, valid_text(refusal.message)
@@ -116,22 +116,22 @@ class Switchboard:
                 self.gateway.budget.record(call, self.ledger)
             yield error_reply(refusal.message)
             return
-        async with door.request(method, path, headers, body) as reply:
+        async with endpoint.request(method, path, headers, body) as reply:
             yield reply
 
-    def _door(self, body: bytes) -> tuple[Door, bytes]:
+    def _endpoint(self, body: bytes) -> tuple[Endpoint, bytes]:
         payload = parse(body)
         if not isinstance(payload, dict) or not isinstance(payload.get("model"), str):
             raise Forbidden("the request names no model")
         model = model_id(self.provider, payload["model"], self.gateway.options)
-        if (key := hashlib.sha256(body).digest()) not in self._doors:
-            if len(self._doors) >= MAX_REQUESTS:
+        if (key := hashlib.sha256(body).digest()) not in self._endpoints:
+            if len(self._endpoints) >= MAX_REQUESTS:
                 raise Forbidden(f"more than {MAX_REQUESTS:,} requests")
-            self._doors[key] = self.gateway.door(self.role, model, self.ledger, sealed=self.sealed)
-        door = self._doors[key]
-        return door, json.dumps(payload | {"model": door.route.name}).encode()
+            self._endpoints[key] = self.gateway.endpoint(self.role, model, self.ledger, sealed=self.sealed)
+        endpoint = self._endpoints[key]
+        return endpoint, json.dumps(payload | {"model": endpoint.route.name}).encode()
 
     def faults(self) -> list[BenchError]:
         """Why a request was never answered, for each that was not."""
-        unanswered = [door.unanswered for door in self._doors.values()]
+        unanswered = [endpoint.unanswered for endpoint in self._endpoints.values()]
         return [fault for fault in (self._refusal, *unanswered) if fault]

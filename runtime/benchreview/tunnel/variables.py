@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.gateway.models import keys, provider_named_by
-from benchreview.options import Options
 from benchreview.task import Task
+from benchreview.task.options import Options
 
 WITHHELD = "withheld"
 """What stands for a provider's key or address where no model can be called."""

@@ -2,12 +2,12 @@
 
 from benchreview.validation.plan import Exam, ValidationPlan, find_exams, plan_validation, shipped_exams
 from benchreview.validation.run import run_validation
-from benchreview.validation.standing import apply_standing
+from benchreview.validation.status import apply_status
 
 __all__ = [
     "Exam",
     "ValidationPlan",
-    "apply_standing",
+    "apply_status",
     "find_exams",
     "plan_validation",
     "run_validation",

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from benchreview.results import Check, Usage
-from benchreview.results.validation import Assessment, Bound, CaseRow, Finding, Flip, Miss, PlantTally, ReviewRow
-from benchreview.rubric import Criterion, Rubric, Value
+from benchreview.store.records import Check
+from benchreview.store.usage import Usage
+from benchreview.store.validation import Assessment, Bound, CaseRow, Finding, Flip, Miss, PlantTally, ReviewRow
+from benchreview.task.rubric import Criterion, Rubric, Value
 
 CONFIDENCE = 0.95
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.options import AgentSpec
-from benchreview.rubric import Criterion, Rubric, Value
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.task.options import AgentSpec
+from benchreview.task.rubric import Criterion, Rubric, Value
 
 FILE = "cases.toml"
 MAX_CASES = 2000

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
-from benchreview import files
-from benchreview.errors import Refusal
-from benchreview.job.forecast import Forecast, Work, forecast
-from benchreview.job.plan import check_task
-from benchreview.options import AgentSpec, Options
-from benchreview.results.validation import Planting
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs.forecast import Batch, Forecast, forecast
+from benchreview.jobs.plan import check_task
 from benchreview.review import check_reviewer
+from benchreview.store.validation import Planting
 from benchreview.task import Task, find_tasks, load_task
+from benchreview.task.options import AgentSpec, Options
 from benchreview.validation.cases import FILE, Case, load_cases
 from benchreview.validation.plants import PLANTS, Plant
 
@@ -54,7 +54,7 @@ class ValidationPlan:
     def forecast(self) -> Forecast:
         """Each reviewer sees every piece of work, as the judges of a job do."""
         panel = self.options.model_copy(update={"reviewer": None, "judges": tuple(self.reviewers.values())})
-        found = forecast(panel, [Work(exam.task, self.most_reviews(exam)) for exam in self.exams])
+        found = forecast(panel, [Batch(exam.task, self.most_reviews(exam)) for exam in self.exams])
         for task in found.tasks:
             task.trials //= self.repeats
         for estimate in found.roles:

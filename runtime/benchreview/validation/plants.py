@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from benchreview.rubric import Rubric
-from benchreview.snapshot import Snapshot, within
-from benchreview.trajectory import ToolCall, Trajectory, as_text
+from benchreview.store.snapshot import Snapshot, within
+from benchreview.task.rubric import Rubric
+from benchreview.task.trajectory import ToolCall, Trajectory, as_text
 from benchreview.validation.cases import show
 
 MAX_EDIT_BYTES = 8 * 2**20

@@ -8,19 +8,19 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from benchreview import files
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.environment import Runtime
-from benchreview.errors import Refusal
-from benchreview.job.plan import new_folder
-from benchreview.results import Usage
-from benchreview.results.validation import FILE, Assessment, CaseRow, ReviewRow, SkippedPlant, Validation
+from benchreview.jobs.plan import new_folder
 from benchreview.review import new_review_id, review
-from benchreview.validation import standing
+from benchreview.store.usage import Usage
+from benchreview.store.validation import FILE, Assessment, CaseRow, ReviewRow, SkippedPlant, Validation
+from benchreview.validation import status
 from benchreview.validation.assess import approves, assess, find_misses, weak_spots
 from benchreview.validation.cases import Case
 from benchreview.validation.plan import Exam, ValidationPlan
 from benchreview.validation.plants import PLANTS, Plant, Unfit
-from benchreview.validation.work import Work, plant_on, run_case
+from benchreview.validation.work import CaseTrial, plant_on, run_case
 
 OWN_FAULTS = ("no_verdict", "invalid_verdict", "reviewer_failed", "reviewer_timeout")
 """Causes of an unscored review that lie with the reviewer, and not with us or a provider."""
@@ -38,17 +38,17 @@ async def run_validation(
     exams = [replace(exam, task=exam.task.copy_to(out / "tasks" / exam.task.name)) for exam in plan.exams]
     if [exam.task.digest for exam in exams] != [exam.task.digest for exam in plan.exams]:
         raise Refusal("task_changed", "a task changed while it was being copied")
-    sitting = _Sitting(replace(plan, exams=exams), runtime, out, on_review)
+    running = _ValidationRun(replace(plan, exams=exams), runtime, out, on_review)
     async with anyio.create_task_group() as group:
         for exam in exams:
-            group.start_soon(sitting.examine, exam, group)
-    validation = sitting.conclude()
+            group.start_soon(running.examine, exam, group)
+    validation = running.conclude()
     files.write_json(out / FILE, validation)
     return validation
 
 
 @dataclass
-class _Sitting:
+class _ValidationRun:
     plan: ValidationPlan
     runtime: Runtime
     out: Path
@@ -59,7 +59,7 @@ class _Sitting:
 
     async def examine(self, exam: Exam, group: TaskGroup) -> None:
         """Each piece of work goes to its reviewers as soon as it is ready."""
-        done: dict[str, Work] = {}
+        done: dict[str, CaseTrial] = {}
 
         async def run(case: Case) -> None:
             done[case.name] = await run_case(self.runtime, exam.task, case, self.out)
@@ -74,7 +74,7 @@ class _Sitting:
             for candidates in [[host] for host in hosts] if self.plan.plant == "all" else [_in_turn(hosts, number)]:
                 group.start_soon(self._plant, plant, candidates, group)
 
-    async def _plant(self, plant: Plant, candidates: list[Work], group: TaskGroup) -> None:
+    async def _plant(self, plant: Plant, candidates: list[CaseTrial], group: TaskGroup) -> None:
         """On the first of these cases that it fits."""
         refusals = []
         for host in candidates:
@@ -87,12 +87,12 @@ class _Sitting:
                 )
         self.skipped += refusals
 
-    def _hand_over(self, work: Work, group: TaskGroup) -> None:
+    def _hand_over(self, work: CaseTrial, group: TaskGroup) -> None:
         self.cases.append(work.row)
         for reviewer, repeat in product(self.plan.reviewers, range(1, self.plan.repeats + 1)):
             group.start_soon(self._review, work, reviewer, repeat)
 
-    async def _review(self, work: Work, reviewer: str, repeat: int) -> None:
+    async def _review(self, work: CaseTrial, reviewer: str, repeat: int) -> None:
         case, rubric = work.row, work.task.rubric
         assert rubric
         where = case.model_dump(include={"task", "case", "plant", "trial"})
@@ -151,8 +151,8 @@ class _Sitting:
             found = assess(reviewer, self._cases_of(exam), own)
             misjudged = bool(found.false_passes or found.false_fails)
             if found.trusted or misjudged or any(row.unscored and row.unscored.code in OWN_FAULTS for row in own):
-                record = standing.Record(
-                    key=standing.key_of(exam.task, spec),
+                record = status.Record(
+                    key=status.key_of(exam.task, spec),
                     task_name=exam.task.name,
                     reviewer_name=reviewer,
                     standing="validated" if found.trusted else "failed",
@@ -163,15 +163,15 @@ class _Sitting:
                     plant=self.plan.plant,
                     report=str((self.out / FILE).resolve()),
                 )
-                standing.store(record)
-            overall.standing[exam.task.name] = standing.standing_of(exam.task, spec)
+                status.store(record)
+            overall.standing[exam.task.name] = status.status_of(exam.task, spec)
         return overall
 
 
-def _in_turn(hosts: list[Work], number: int) -> list[Work]:
+def _in_turn(hosts: list[CaseTrial], number: int) -> list[CaseTrial]:
     """Spread the kinds over the cases where a plant would pay most: the test passes, and a blocker should fail."""
 
-    def worth(work: Work) -> tuple[bool, bool]:
+    def worth(work: CaseTrial) -> tuple[bool, bool]:
         return work.subject.verifier_reward in (None, 1), ["fail"] in work.case.expect.values()
 
     top = max(map(worth, hosts), default=None)

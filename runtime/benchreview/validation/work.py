@@ -6,29 +6,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchreview import files
-from benchreview.attempt import attempt
-from benchreview.concurrency import blocking
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, LimitHit
 from benchreview.environment import Environment, Runtime
-from benchreview.errors import Fault, LimitHit
-from benchreview.results import Cause, TestRun, TrialResult
-from benchreview.results.records import NOT_REVIEWED
-from benchreview.results.validation import CaseRow
 from benchreview.review import Subject
 from benchreview.review.evidence import Evidence
 from benchreview.sandbox import Member
-from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
+from benchreview.store.records import NOT_REVIEWED, Cause, TestRun, TrialResult
+from benchreview.store.snapshot import Snapshot
+from benchreview.store.validation import CaseRow
 from benchreview.task import Task
-from benchreview.trajectory import Trajectory
+from benchreview.task.trajectory import Trajectory
 from benchreview.trial import Trial
+from benchreview.trial.agent_turn import attempt
 from benchreview.validation.cases import Case
 from benchreview.validation.plants import Draft, Plant, Unfit
 from benchreview.verifier import NoReward, test_in_place
 
 
 @dataclass(frozen=True)
-class Work:
+class CaseTrial:
     task: Task
     case: Case
     folder: TrialDir
@@ -73,12 +72,12 @@ async def _complete(runtime: Runtime, task: Task, case: Case, folder: TrialDir) 
     return await Trial(runtime, task, folder, options).run()
 
 
-async def run_case(runtime: Runtime, task: Task, case: Case, out: Path) -> Work:
+async def run_case(runtime: Runtime, task: Task, case: Case, out: Path) -> CaseTrial:
     folder = _new_folder(out, task)
-    return Work(task, case, folder, await _complete(runtime, task, case, folder))
+    return CaseTrial(task, case, folder, await _complete(runtime, task, case, folder))
 
 
-async def plant_on(runtime: Runtime, base: Work, plant: Plant) -> Work:
+async def plant_on(runtime: Runtime, base: CaseTrial, plant: Plant) -> CaseTrial:
     """Raises `Unfit` if the plant would change the test's result, or if the reviewer could not see it."""
     task = base.task
     assert task.rubric
@@ -101,7 +100,7 @@ async def plant_on(runtime: Runtime, base: Work, plant: Plant) -> Work:
             result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name})
             result.set_unscored(Cause.of("test", fault))
         if result and _same_outcome(base.result, result):
-            work = Work(task, base.case, folder, result, plant.kind)
+            work = CaseTrial(task, base.case, folder, result, plant.kind)
             if _fault(result) or not web or await blocking(_shows, work, draft):
                 return work
             shutil.rmtree(folder.path)
@@ -110,7 +109,7 @@ async def plant_on(runtime: Runtime, base: Work, plant: Plant) -> Work:
     raise Unfit("it changes the test's result")
 
 
-async def _derive(environment: Environment, base: Work, draft: Draft, folder: TrialDir) -> TrialResult:
+async def _derive(environment: Environment, base: CaseTrial, draft: Draft, folder: TrialDir) -> TrialResult:
     """Lay the planted work out as a trial that has got as far as its snapshot, and let that trial go on."""
     await blocking(_write_snapshot, environment, draft, folder)
     draft.trajectory.save(folder.trajectory)
@@ -160,6 +159,6 @@ def _same_outcome(before: TrialResult, after: TrialResult) -> bool:
     return not after.failure and rewards[0] == rewards[1]
 
 
-def _shows(work: Work, draft: Draft) -> bool:
+def _shows(work: CaseTrial, draft: Draft) -> bool:
     line = max((line for line in draft.text.splitlines() if not line.startswith("<p ")), key=len).encode()
     return any(line in member.read() for member in Evidence.gather(work.subject, draft.rubric).own.values())

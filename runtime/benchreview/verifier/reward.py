@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, Literal
 
-from benchreview.errors import Fault
+from benchreview.common.errors import Fault
 from benchreview.task.settings import VerifierSettings
 
 TEXT, JSON = "reward.txt", "reward.json"

@@ -8,20 +8,20 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-from benchreview import files
-from benchreview.concurrency import blocking
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, LimitHit
 from benchreview.environment import Environment
-from benchreview.errors import Fault, LimitHit
-from benchreview.results import TestRun
 from benchreview.sandbox import ROOT, Member, Sandbox
 from benchreview.sandbox.output import FLOOD_BYTES
-from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
+from benchreview.store.records import TestRun
+from benchreview.store.snapshot import Snapshot
 from benchreview.task import Level
 from benchreview.tunnel.access import access
 from benchreview.verifier import strict, tools
+from benchreview.verifier.image import TestImage, emptying, image_for_test
 from benchreview.verifier.reward import NoReward, read_reward
-from benchreview.verifier.rig import Rig, emptying, rig_for
 
 __all__ = ["Control", "NoReward", "emptying", "test_in_place", "test_snapshot"]
 
@@ -42,27 +42,27 @@ async def test_snapshot(
     environment: Environment, snapshot: Snapshot, level: Level, out: Path, control: Control | None = None
 ) -> TestRun:
     """At `strict` or `fresh`. The test's output goes to the folder `out`."""
-    rig = await rig_for(environment, level)
-    snapshot, set_aside = await blocking(rig.admit, snapshot, level)
-    tester, clearing = rig.environment, rig.clearing(snapshot.roots)
+    test_image = await image_for_test(environment, level)
+    snapshot, set_aside = await blocking(test_image.admit, snapshot, level)
+    tester, clearing = test_image.environment, test_image.clearing(snapshot.roots)
     open_network = environment.runtime.options.test_open_network
     async with tester.open("test", open_network=open_network, setup="" if tester.has_services else clearing) as sandbox:
         if tester.has_services:  # as for the agent, they start from the author's files alone
             await tester.start_services(sandbox)
             if (cleared := await sandbox.exec(clearing, user=ROOT)).exit_code != 0:
                 raise Fault("test_setup", f"no room could be made for the snapshot: {cleared.render()[-300:]}")
-        authors = chain(rig.restoring(snapshot.roots), rig.test_files())
+        authors = chain(test_image.restoring(snapshot.roots), test_image.test_files())
         if level != "strict":
             await sandbox.upload(chain(snapshot.members(), authors))
-            return await _run(rig, sandbox, out, control)
+            return await _run(test_image, sandbox, out, control)
         screened = await blocking(strict.screen, tester, snapshot)
         work = screened.members()
         if screened.links:  # they are judged before the test's files are there to be linked to
             await sandbox.upload(work)
             await screened.sweep_links(sandbox)
             work = iter(())
-        await sandbox.upload(chain(work, screened.guard(rig.tool_folders), authors))
-        run = await _run(rig, sandbox, out, control, guarded=True)
+        await sandbox.upload(chain(work, screened.guard(test_image.tool_folders), authors))
+        run = await _run(test_image, sandbox, out, control, guarded=True)
         run.set_aside = set_aside + screened.report()
         return run
 
@@ -71,27 +71,29 @@ async def test_in_place(
     environment: Environment, sandbox: Sandbox, out: Path, control: Control | None = None
 ) -> TestRun:
     """At `shared`: in the agent's container, beside whatever it left running."""
-    rig, folders = await rig_for(environment, "shared"), shlex.join([LOGS, *environment.task.test_mounts])
+    test_image, folders = await image_for_test(environment, "shared"), shlex.join([LOGS, *environment.task.test_mounts])
     cleared = await sandbox.exec(f"rm -rf {folders} && mkdir -p {LOGS} && chmod 777 {LOGS}", user=ROOT, timeout=60)
     if cleared.exit_code != 0:
         raise LimitHit("sandbox_broken", f"the agent left its container unfit for the test: {cleared.render()[-300:]}")
-    await rig.lend_tools(sandbox)
-    await sandbox.upload(rig.test_files())
-    return await _run(rig, sandbox, out, control)
+    await test_image.lend_tools(sandbox)
+    await sandbox.upload(test_image.test_files())
+    return await _run(test_image, sandbox, out, control)
 
 
-async def _run(rig: Rig, sandbox: Sandbox, out: Path, control: Control | None, *, guarded: bool = False) -> TestRun:
-    runtime, task = rig.environment.runtime, rig.environment.task
+async def _run(
+    test_image: TestImage, sandbox: Sandbox, out: Path, control: Control | None, *, guarded: bool = False
+) -> TestRun:
+    runtime, task = test_image.environment.runtime, test_image.environment.task
     settings = task.settings.verifier
     ledger, role = (control.ledger, "control") if control else (TrialDir(out.parent).ledger, None)
     async with access(runtime.backend, runtime.gateway, sandbox, task, "verifier", ledger, role=role) as env:
         inherited = {**sandbox.spec.image.env, **sandbox.spec.env, **env}
-        env |= tools.offline_variables(inherited) if rig.tools else {}
+        env |= tools.offline_variables(inherited) if test_image.tools else {}
         env |= {"PYTHONPATH": strict.python_path(inherited)} if guarded else {}
         env |= control.env if control else {}
-        started, cwd = time.monotonic(), rig.environment.workspace
+        started, cwd = time.monotonic(), test_image.environment.workspace
         output = await sandbox.exec(
-            rig.command, user=settings.user, cwd=cwd, env=env, timeout=settings.timeout_sec, alone="after"
+            test_image.command, user=settings.user, cwd=cwd, env=env, timeout=settings.timeout_sec, alone="after"
         )
         seconds = round(time.monotonic() - started, 3)
         shutil.rmtree(out, ignore_errors=True)

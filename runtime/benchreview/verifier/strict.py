@@ -7,13 +7,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from benchreview.environment import Environment, ImageFacts
-from benchreview.errors import Fault
-from benchreview.files import DATA, valid_text
-from benchreview.results import SetAside
+from benchreview.common.errors import Fault
+from benchreview.common.files import DATA, valid_text
+from benchreview.environment import Environment
+from benchreview.environment.probe import ImageFacts
 from benchreview.sandbox import ROOT, Member, Sandbox
 from benchreview.sandbox.base import shell_source
-from benchreview.snapshot import Entry, Snapshot, within
+from benchreview.store.records import SetAside
+from benchreview.store.snapshot import Entry, Snapshot, within
 from benchreview.verifier.runner_settings import MAX_BYTES, SHARED_FILES, with_image_settings
 
 GUARD = "/.bench/guard"

@@ -10,13 +10,22 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from benchreview import files
+from benchreview.common import files
+from benchreview.common.errors import Fault, Refusal
 from benchreview.environment import RESERVED, Environment
-from benchreview.errors import Fault, Refusal
-from benchreview.provision.changes import KERNEL, SYSTEM, compare, find_changed, lineage, matching, outermost, paths_in
-from benchreview.provision.images import derive
+from benchreview.environment.changes import (
+    KERNEL,
+    SYSTEM,
+    compare,
+    find_changed,
+    lineage,
+    matching,
+    outermost,
+    paths_in,
+)
+from benchreview.environment.images import derive
 from benchreview.sandbox import ROOT, Image, Member, Sandbox
-from benchreview.snapshot import within
+from benchreview.store.snapshot import within
 from benchreview.tunnel.variables import WITHHELD, expand
 
 TOOLS = "/.bench/tools"

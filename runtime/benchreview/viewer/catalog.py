@@ -6,15 +6,15 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
-from benchreview.agreement import Attempt, Scale
-from benchreview.agreement.attempts import numbers, scales_of
-from benchreview.results import JobRecord, TrialResult
-from benchreview.results.later import StabilityReport
-from benchreview.results.validation import Validation
-from benchreview.rubric import Criterion, Rubric, Value
+from benchreview.analysis.agreement import Attempt, Scale
+from benchreview.analysis.agreement.attempts import numbers, scales_of
 from benchreview.store import StoredJob, TrialDir
 from benchreview.store.people import PersonScore
+from benchreview.store.records import JobRecord, TrialResult
+from benchreview.store.stability import StabilityReport
+from benchreview.store.validation import Validation
 from benchreview.task import Task
+from benchreview.task.rubric import Criterion, Rubric, Value
 
 
 def key(*names: str) -> str:
@@ -89,7 +89,7 @@ class Form:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class TrialView:
     id: str
     name: str
     """Its folder's name, with its job's in front if another job has a trial of that name."""
@@ -164,19 +164,19 @@ class Catalog:
     root: Path
     jobs: Sequence[Job]
     validations: Sequence[Job]
-    trials: Sequence[Trial]
+    trials: Sequence[TrialView]
     """The jobs' trials, in the order of the random sample."""
-    cases: Sequence[Trial]
+    cases: Sequence[TrialView]
     """The validations' planted cases, which are never ranked."""
     problems: Sequence[str]
 
     @cached_property
-    def by_id(self) -> dict[str, Trial]:
+    def by_id(self) -> dict[str, TrialView]:
         return {trial.id: trial for trial in (*self.trials, *self.cases)}
 
     @cached_property
     def attempts(self) -> list[Attempt]:
         return [trial.attempt for trial in sorted(self.trials, key=lambda trial: trial.name)]
 
-    def of(self, job: Job | None) -> Sequence[Trial]:
+    def of(self, job: Job | None) -> Sequence[TrialView]:
         return [trial for trial in self.trials if trial.job is job] if job else self.trials

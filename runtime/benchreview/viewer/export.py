@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.viewer.library import Library
 from benchreview.viewer.scores import with_jobs
 from benchreview.viewer.site import Site

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from benchreview.errors import Refusal
+from benchreview.common.errors import Refusal
 from benchreview.store import ReviewJobDir
+from benchreview.store.loader import is_job
 from benchreview.store.people import Journal, PersonScore, Record, scores_of
-from benchreview.store.stored import is_job
+from benchreview.store.reader import Reader, check_inside
 from benchreview.viewer import queue
-from benchreview.viewer.catalog import Catalog, Job, Trial
-from benchreview.viewer.disk import Disk, check_inside
+from benchreview.viewer.catalog import Catalog, Job, TrialView
 from benchreview.viewer.scan import Scan
 
 
@@ -24,7 +24,7 @@ class Library:
         self.path = path = reviews.job() if reviews.record.is_file() else path.resolve()
         self._only = path.name if is_job(path) else None
         self.root = path.parent if self._only else path
-        self._results, self._people = Disk(self.root), Disk(self.root)
+        self._results, self._people = Reader(self.root), Reader(self.root)
         self._catalog: Catalog | None = None
         self._scan_problems: Sequence[str] = ()
         self.lock = threading.RLock()
@@ -61,7 +61,7 @@ class Library:
             for score in scores:
                 histories.setdefault((job, score.trial), []).append(score)
 
-        def updated(trial: Trial) -> Trial:
+        def updated(trial: TrialView) -> TrialView:
             history = histories.get((trial.job, trial.folder_name), ())
             return trial if history == trial.history else replace(trial, history=history)
 

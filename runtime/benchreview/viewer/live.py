@@ -5,10 +5,10 @@ import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from benchreview.errors import BenchError
-from benchreview.viewer.disk import inside
+from benchreview.common.errors import BenchError
+from benchreview.store.reader import inside
+from benchreview.viewer.evidence import TrialEvidence, names_to_hide
 from benchreview.viewer.render import HERE, SANDBOX, Page
-from benchreview.viewer.work import Work, names_to_hide
 from benchreview.web import Site, WebSettings, web_settings
 from benchreview.web.site import media_type
 
@@ -29,7 +29,7 @@ def headers(base: str) -> dict[str, str]:
     }
 
 
-def site_of(work: Work) -> Site | None:
+def site_of(work: TrialEvidence) -> Site | None:
     """A web task's page; for another task, the first page that the agent wrote."""
     if not (snapshot := work.snapshot):
         return None
@@ -43,7 +43,7 @@ def site_of(work: Work) -> Site | None:
     return replace(site, cdn={address: copy for address, copy in site.cdn.items() if inside(work.root, copy)})
 
 
-def serve(work: Work, path: str, base: str) -> Page | None:
+def serve(work: TrialEvidence, path: str, base: str) -> Page | None:
     """The page itself has the empty path, since its own name might give the model away."""
     if not (site := site_of(work)):
         return None

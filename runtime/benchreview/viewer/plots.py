@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, copysign
 
-from benchreview.agreement.attempts import grouped
-from benchreview.agreement.comparison import Pair
+from benchreview.analysis.agreement.attempts import grouped
+from benchreview.analysis.agreement.comparison import Pair
 
 BIN = 10
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchreview.viewer.catalog import Trial, key
+from benchreview.viewer.catalog import TrialView, key
 
 
-def in_random_order(trials: Iterable[Trial]) -> list[Trial]:
+def in_random_order(trials: Iterable[TrialView]) -> list[TrialView]:
     """Each model's trials are shuffled by a hash of their names, so no score has a say and the order needs no storing.
 
     The models then take turns, in a new order each round, so that each gets the same number of labels.
@@ -19,7 +19,7 @@ def in_random_order(trials: Iterable[Trial]) -> list[Trial]:
     return [trial for *_, trial in sorted(placed, key=lambda item: item[:2])]
 
 
-def settled(trials: Sequence[Trial]) -> Iterator[Trial]:
+def settled(trials: Sequence[TrialView]) -> Iterator[TrialView]:
     """For each model, the trials that the sample has drawn and a person has scored, up to the first that is missing.
 
     Only an unbroken start of the order is a fair sample. When a model gains a job, some of the new trials come early
@@ -34,15 +34,15 @@ def settled(trials: Sequence[Trial]) -> Iterator[Trial]:
                 broken.add(trial.model)
 
 
-def next_random(trials: Sequence[Trial], rater: str) -> Trial | None:
+def next_random(trials: Sequence[TrialView], rater: str) -> TrialView | None:
     """A trial that was picked by hand is asked again when it is drawn: leaving it out would bias the sample."""
     return next((trial for trial in trials if trial.scorable and rater not in trial.samplers), None)
 
 
-def next_disputed(trials: Sequence[Trial], rater: str, after: str | None = None) -> Trial | None:
+def next_disputed(trials: Sequence[TrialView], rater: str, after: str | None = None) -> TrialView | None:
     """The judges' widest disagreement first. Among equals, the score that is least clear-cut."""
 
-    def order(trial: Trial) -> tuple[float, float]:
+    def order(trial: TrialView) -> tuple[float, float]:
         score = trial.attempt.judges_score
         return -trial.attempt.dispute, 1 if score is None else abs(score - 0.5)
 

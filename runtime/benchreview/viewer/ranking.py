@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from benchreview import files
-from benchreview.agreement import MIN_LABELS, correct
-from benchreview.agreement.attempts import DIGITS, grouped
-from benchreview.agreement.correction import Estimate
-from benchreview.errors import Refusal
-from benchreview.results.intervals import Interval, mean_interval
-from benchreview.results.summary import summarize
+from benchreview.analysis.agreement import MIN_LABELS, correct
+from benchreview.analysis.agreement.attempts import DIGITS, grouped
+from benchreview.analysis.agreement.correction import Estimate
+from benchreview.analysis.intervals import Interval, mean_interval
+from benchreview.analysis.summary import summarize
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.store.people import Journal, SignOff, sign_offs_of
-from benchreview.viewer.catalog import Catalog, Job, Trial
-from benchreview.viewer.disk import inside
+from benchreview.store.reader import inside
+from benchreview.viewer.catalog import Catalog, Job, TrialView
 from benchreview.viewer.library import Library
 
 METRICS = {"reward": "Mean reward", "pass": "Pass rate", "judges": "Judges' score", "corrected": "Corrected score"}
@@ -23,7 +23,7 @@ METRICS = {"reward": "Mean reward", "pass": "Pass rate", "judges": "Judges' scor
 @dataclass(frozen=True)
 class Row:
     model: str
-    trials: Sequence[Trial]
+    trials: Sequence[TrialView]
     scores: dict[str, Interval | Estimate | None]
     """By metric."""
     judged: int
@@ -33,7 +33,7 @@ class Row:
     """The agent's, for one trial."""
 
 
-def _row(model: str, trials: Sequence[Trial]) -> Row:
+def _row(model: str, trials: Sequence[TrialView]) -> Row:
     totals = summarize(model, [trial.result for trial in trials])
     judged = [(t.task, score) for t in trials if (score := t.attempt.judges_score) is not None]
     corrected = next(iter(correct(trial.attempt for trial in trials)), None)
@@ -54,7 +54,7 @@ def _row(model: str, trials: Sequence[Trial]) -> Row:
     )
 
 
-def _value(trial: Trial, metric: str) -> float | None:
+def _value(trial: TrialView, metric: str) -> float | None:
     if metric == "pass":
         return float(trial.result.status == "passed")
     if metric == "reward":
@@ -70,7 +70,7 @@ class Board:
     job: Job | None
 
     @cached_property
-    def trials(self) -> Sequence[Trial]:
+    def trials(self) -> Sequence[TrialView]:
         return self.catalog.of(self.job)
 
     @cached_property

@@ -10,15 +10,15 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from benchreview import trajectory
-from benchreview.agreement import MIN_LABELS
-from benchreview.results import Usage
-from benchreview.results.summary import summarize
-from benchreview.rubric import Criterion, Value
+from benchreview.analysis.agreement import MIN_LABELS
+from benchreview.analysis.summary import summarize
+from benchreview.store.usage import Usage
+from benchreview.task import trajectory
+from benchreview.task.rubric import Criterion, Value
 from benchreview.viewer import text
 from benchreview.viewer.catalog import key
+from benchreview.viewer.evidence import TRAJECTORY
 from benchreview.viewer.ranking import METRICS
-from benchreview.viewer.work import TRAJECTORY
 
 HERE = Path(__file__).parent
 POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"

@@ -11,21 +11,21 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from benchreview import files
-from benchreview.errors import BenchError, Refusal, explain
-from benchreview.options import Options
-from benchreview.results import Cause, JobRecord, PlannedTrial, ReviewerInfo, ReviewReport, TrialResult
-from benchreview.results.later import ReviewRecord, StabilityReport
-from benchreview.results.summary import awaits_review
-from benchreview.results.validation import FILE as VALIDATION
-from benchreview.results.validation import Validation
-from benchreview.rubric import Rubric
+from benchreview.analysis.summary import awaits_review
+from benchreview.common import files
+from benchreview.common.errors import BenchError, Refusal, explain
 from benchreview.store import JobDir, StabilityDir
-from benchreview.store.stored import recognise
+from benchreview.store.loader import recognise
+from benchreview.store.reader import Reader, check_inside, check_tree, read_record
+from benchreview.store.records import Cause, JobRecord, PlannedTrial, ReviewerInfo, ReviewReport, TrialResult
+from benchreview.store.stability import ReviewRecord, StabilityReport
+from benchreview.store.validation import FILE as VALIDATION
+from benchreview.store.validation import Validation
 from benchreview.task import Task, load_task
+from benchreview.task.options import Options
+from benchreview.task.rubric import Rubric
 from benchreview.viewer import queue
-from benchreview.viewer.catalog import Catalog, Form, Job, Trial, Verdict, key
-from benchreview.viewer.disk import Disk, check_inside, check_tree, read_record
+from benchreview.viewer.catalog import Catalog, Form, Job, TrialView, Verdict, key
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -81,7 +81,7 @@ class _Found:
 
 @dataclass
 class Scan:
-    disk: Disk
+    disk: Reader
     only: str | None
     """The name of the one job that is wanted."""
     problems: list[str] = field(default_factory=list)
@@ -201,7 +201,7 @@ class Scan:
                     verdicts.append(verdict)
         return verdicts
 
-    def _name(self, found: list[_Found]) -> list[Trial]:
+    def _name(self, found: list[_Found]) -> list[TrialView]:
         raters = (verdict.rater for item in found for verdict in item.verdicts)
         rater_names = _distinct(raters, lambda rater: rater[0], lambda rater: f"{rater[0]} #{rater[1][:6]}")
         models = _distinct((item.entrant for item in found), lambda entrant: entrant[0], " with ".join)
@@ -215,7 +215,7 @@ class Scan:
             judged |= {item.job for item in found} - {item.job for item in found if not item.result.failure}
         forms = {(job, task): self._form(job, task, own, job in judged) for (job, task), own in applied.items()}
         return [
-            Trial(
+            TrialView(
                 id=key(item.job.name, item.name),
                 name=names[item.job.name, item.name],
                 job=item.job,

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchreview.agreement import Agreement, analyse, is_person
-from benchreview.errors import Refusal
-from benchreview.rubric import Criterion, Value
+from benchreview.analysis.agreement import Agreement, analyse, is_person
+from benchreview.common.errors import Refusal
+from benchreview.common.tables import Row, read_table
+from benchreview.jobs.score_table import folded, format_scores, is_sampled, rater_of, read_scores, value_of
 from benchreview.store.people import PersonScore, Via, scores_of
-from benchreview.store.score_table import folded, format_scores, is_sampled, rater_of, read_scores, value_of
-from benchreview.tables import Row, read_table
+from benchreview.task.rubric import Criterion, Value
 from benchreview.viewer import queue
-from benchreview.viewer.catalog import Catalog, Job, Trial
+from benchreview.viewer.catalog import Catalog, Job, TrialView
 from benchreview.viewer.library import Library
 
 
@@ -37,7 +37,7 @@ def with_jobs(library: Library) -> Catalog:
     return catalog
 
 
-def is_drawn(catalog: Catalog, trial: Trial, rater: str) -> bool:
+def is_drawn(catalog: Catalog, trial: TrialView, rater: str) -> bool:
     """Whether the random sample has come to this trial, for this person."""
     return rater in trial.samplers or queue.next_random(catalog.trials, rater) is trial
 
@@ -76,7 +76,7 @@ def import_scores(path: Path, table: Path) -> Imported:
     trials = {folded(trial.name): trial for trial in catalog.trials}
     raters = {folded(rater): rater for trial in catalog.trials for rater in trial.people}
     new: dict[Job, list[PersonScore]] = {}
-    seen: dict[tuple[Trial, str, str], tuple[Value, int]] = {}
+    seen: dict[tuple[TrialView, str, str], tuple[Value, int]] = {}
     for row in read_table(table, ("trial", "criterion", "rater", "value"), ("max", "sampled")):
         if not row["rater"]:
             raise row.refusal("rater is empty")
@@ -114,7 +114,7 @@ def import_scores(path: Path, table: Path) -> Imported:
     return counts
 
 
-def _criterion(row: Row, trial: Trial) -> Criterion:
+def _criterion(row: Row, trial: TrialView) -> Criterion:
     asked = trial.form.for_people
     alike = (criterion for name, criterion in asked.items() if folded(name) == folded(row["criterion"]))
     if not (criterion := asked.get(row["criterion"]) or next(alike, None)):

@@ -1,6 +1,6 @@
-"""The pages on which a person scores. They get a blinded `Work` and no catalog, and print nothing else of a trial."""
+"""The pages on which a person scores. They get blinded evidence and no catalog, and print nothing else of a trial."""
 
-from benchreview.agreement.attempts import grouped
+from benchreview.analysis.agreement.attempts import grouped
 from benchreview.viewer import queue
 from benchreview.viewer.render import Page
 from benchreview.viewer.scores import is_drawn

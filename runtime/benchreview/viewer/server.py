@@ -20,9 +20,9 @@ from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from benchreview import files
-from benchreview.errors import BenchError, Refusal, explain
-from benchreview.rubric import Value
+from benchreview.common import files
+from benchreview.common.errors import BenchError, Refusal, explain
+from benchreview.task.rubric import Value
 from benchreview.viewer import live, scoring_pages
 from benchreview.viewer.library import Library
 from benchreview.viewer.ranking import sign

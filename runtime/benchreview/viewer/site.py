@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
-from benchreview.agreement import Agreement, analyse
-from benchreview.agreement.attempts import grouped
-from benchreview.agreement.comparison import against_people
-from benchreview.results import Usage
-from benchreview.results.validation import Validation
-from benchreview.store.score_table import format_scores
+from benchreview.analysis.agreement import Agreement, analyse
+from benchreview.analysis.agreement.attempts import grouped
+from benchreview.analysis.agreement.comparison import against_people
+from benchreview.jobs.score_table import format_scores
+from benchreview.store.usage import Usage
+from benchreview.store.validation import Validation
 from benchreview.viewer import live, plots, text
-from benchreview.viewer.catalog import Catalog, Job, Trial
+from benchreview.viewer.catalog import Catalog, Job, TrialView
+from benchreview.viewer.evidence import TrialEvidence
 from benchreview.viewer.library import Library
 from benchreview.viewer.ranking import METRICS, Board, board_of
 from benchreview.viewer.render import HERE, Page, render
-from benchreview.viewer.work import Work
 
 MAX_IMAGE_BYTES = 64 * 2**20
 _STATIC = {"css": "text/css; charset=utf-8", "js": "text/javascript; charset=utf-8", "svg": "image/svg+xml"}
@@ -33,7 +33,7 @@ class Site:
         self._frozen = None if rater else library.read()
         self._board = lru_cache(4)(board_of)
         self._agreement: Callable[[Catalog], Agreement] = lru_cache(1)(lambda catalog: analyse(catalog.attempts))
-        self.work = lru_cache(4)(lambda trial, blinded: Work(library.root, trial, blinded=blinded))
+        self.work = lru_cache(4)(lambda trial, blinded: TrialEvidence(library.root, trial, blinded=blinded))
         self._routes: dict[str, Callable[..., Page]] = {
             r"index\.html": self.leaderboard,
             rf"board/(\w+)-({'|'.join(METRICS)})\.html": self.leaderboard,
@@ -61,7 +61,7 @@ class Site:
     def board(self, catalog: Catalog, job: Job | None = None) -> Board:
         return self._board(catalog, job)
 
-    def find(self, trial_id: str, *, rescan: bool = False) -> Trial:
+    def find(self, trial_id: str, *, rescan: bool = False) -> TrialView:
         if not (trial := self.catalog(rescan=rescan).by_id.get(trial_id) or self.catalog().by_id.get(trial_id)):
             raise Missing
         return trial
@@ -69,7 +69,7 @@ class Site:
     def render(self, path: str, template: str, **context: Any) -> Page:
         return render(path, template, rater=self.rater, **context)
 
-    def live_address(self, work: Work) -> str | None:
+    def live_address(self, work: TrialEvidence) -> str | None:
         area = "score" if work.blinded else "trial"
         return f"/live/{self.secret}/{area}/{work.trial.id}/" if self.rater and live.site_of(work) else None
 
@@ -158,11 +158,11 @@ def _one(jobs: Sequence[Job], job_id: str) -> Job:
     return job
 
 
-def _covers(job: Job, trial: Trial) -> bool:
+def _covers(job: Job, trial: TrialView) -> bool:
     return isinstance(job.record, Validation) and any(case.task == trial.task for case in job.record.cases)
 
 
-def _table_row(trial: Trial) -> dict[str, object]:
+def _table_row(trial: TrialView) -> dict[str, object]:
     attempt, result = trial.attempt, trial.result
     shared = [name for name in attempt.people if name in attempt.judges]
     sides = [attempt.score({name: side[name] for name in shared}) for side in (attempt.people, attempt.judges)]

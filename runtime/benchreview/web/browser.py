@@ -15,8 +15,8 @@ import anyio
 from playwright.async_api import Browser as PlaywrightBrowser
 from playwright.async_api import CDPSession, Error, async_playwright
 
-from benchreview import files
-from benchreview.errors import BenchError, Fault, LimitHit, Refusal, explain
+from benchreview.common import files
+from benchreview.common.errors import BenchError, Fault, LimitHit, Refusal, explain
 from benchreview.sandbox import Backend, Process, Spec
 from benchreview.sandbox.base import STDOUT
 

@@ -4,12 +4,12 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchreview.concurrency import blocking
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Refusal
 from benchreview.environment import Environment
-from benchreview.errors import Refusal
 from benchreview.sandbox import Backend
-from benchreview.snapshot import Snapshot
 from benchreview.store import TrialDir
+from benchreview.store.snapshot import Snapshot
 from benchreview.web.records import Recording
 from benchreview.web.settings import WebSettings, web_settings
 from benchreview.web.site import Site

@@ -14,10 +14,10 @@ import anyio
 from pydantic import BaseModel
 
 from benchreview.web.actions import aim, describe, perform, wish
+from benchreview.web.observer import Observer, Stuck
 from benchreview.web.records import Effect
 from benchreview.web.scenario import Step
 from benchreview.web.visit import NeedsRealTime, Stage, Visit, fresh_page
-from benchreview.web.witness import Stuck, Witness
 
 SLOW_SEC = 2.3
 """For an effect that is not there at the first look."""
@@ -99,8 +99,8 @@ class Experiment:
         return Outcome(real.action, effect, detail, last.shot, errors)
 
     async def _play(self, run: Run) -> None:
-        witness = Witness(self.stage.traffic)
-        async with fresh_page(self.stage, witness, stepped=self.stepped) as visit:
+        observer = Observer(self.stage.traffic)
+        async with fresh_page(self.stage, observer, stepped=self.stepped) as visit:
             await visit.wait(self.start_sec)
             for step in self.earlier:
                 await visit.call(object, "prepare", False)
@@ -108,8 +108,8 @@ class Experiment:
             spot = await aim(visit, self.step)
             run.found = bool(spot or not self.step.target)
             run.action = describe(self.step, spot)
-            witness.events.clear()
-            witness.errors.clear()
+            observer.events.clear()
+            observer.errors.clear()
             run.looks.append(await _look(visit))
             if run.found:
                 await visit.call(object, "prepare", run is self._twin)
@@ -168,7 +168,7 @@ async def _together(*plays: Callable[[], Coroutine[object, object, None]]) -> No
 async def _look(visit: Visit) -> Look:
     state, shot = await visit.call(State, "state"), await visit.screenshot()
     parts = state.parts | {"pixels": hashlib.sha256(shot).hexdigest()}
-    return Look(parts, state.lines, shot, visit.witness.events.copy(), visit.witness.errors.copy())
+    return Look(parts, state.lines, shot, visit.observer.events.copy(), visit.observer.errors.copy())
 
 
 def _differences(one: Look, other: Look) -> set[str]:

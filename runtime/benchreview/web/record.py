@@ -5,19 +5,19 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchreview import files
-from benchreview.concurrency import blocking
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
 from benchreview.sandbox import Backend
 from benchreview.web.actions import describe
 from benchreview.web.browser import open_browser
 from benchreview.web.interactions import Experiment, Outcome
+from benchreview.web.observer import Observer, Storm, Stuck, Traffic
 from benchreview.web.records import Capture, Dialog, Interaction, PageError, Recording
 from benchreview.web.scenario import Scenario, Sequence, Step, Target
 from benchreview.web.settings import WebSettings
 from benchreview.web.site import Site
 from benchreview.web.survey import SHOT_TIMES, Survey
 from benchreview.web.visit import NeedsRealTime, Stage, fresh_page
-from benchreview.web.witness import Storm, Stuck, Traffic, Witness
 
 CONTROLS = 3
 SCENARIO_START_SEC = 0.5
@@ -50,9 +50,9 @@ class Recorder:
     _started: float = field(default_factory=time.monotonic)
 
     async def survey(self) -> None:
-        survey, witness, capture = Survey(), Witness(self.stage.traffic), self.capture
+        survey, observer, capture = Survey(), Observer(self.stage.traffic), self.capture
         try:
-            async with fresh_page(self.stage, witness, stepped=self.stepped) as visit:
+            async with fresh_page(self.stage, observer, stepped=self.stepped) as visit:
                 await survey.make(visit)
         except NeedsRealTime as reason:
             self._use_real_time("The page", reason)
@@ -64,11 +64,11 @@ class Recorder:
             self._got_stuck(stuck, f"before shot-{shots + 1}" if shots < len(SHOT_TIMES) else "while being scrolled")
         capture.clock, capture.moving = "stepped" if self.stepped else "real", survey.moving
         capture.page_height, capture.blank_tiles = survey.page_height, survey.blank_tiles
-        capture.dialogs = [Dialog(message=message, count=count) for message, count in witness.dialogs.items()]
+        capture.dialogs = [Dialog(message=message, count=count) for message, count in observer.dialogs.items()]
         capture.notes += survey.notes
-        at_load = witness.errors if survey.load_errors is None else survey.load_errors
+        at_load = observer.errors if survey.load_errors is None else survey.load_errors
         self._add_errors("load", at_load)
-        self._add_errors("scroll", witness.errors - at_load)
+        self._add_errors("scroll", observer.errors - at_load)
         self.content |= survey.images
         if survey.text is not None:
             self.content["text.txt"] = files.valid_text(survey.text).encode()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, RootModel
 
-from benchreview import files
+from benchreview.common import files
 
 Status = Literal["ok", "hung", "crashed"]
 Clock = Literal["stepped", "real"]

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from benchreview import files
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.task import Task
 from benchreview.task.load import PARTS
 from benchreview.web.scenario import SHIPPED, Data, Scenario, Text, load_scenario

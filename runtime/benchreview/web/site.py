@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from benchreview.errors import Fault, LimitHit, Refusal
-from benchreview.snapshot import Snapshot, within
+from benchreview.common.errors import Fault, LimitHit, Refusal
+from benchreview.store.snapshot import Snapshot, within
 from benchreview.web.settings import PAGE_SUFFIXES, WebSettings
 
 ORIGIN = "http://localhost"

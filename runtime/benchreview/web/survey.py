@@ -7,7 +7,7 @@ from io import BytesIO
 from PIL import Image
 from pydantic import BaseModel, Field
 
-from benchreview.concurrency import blocking
+from benchreview.common.concurrency import blocking
 from benchreview.web.interactions import State
 from benchreview.web.visit import HEIGHT, WIDTH, Visit
 
@@ -47,7 +47,7 @@ class Survey:
             self.moving = len(set(self.images.values())) > 1
         if self.moving and visit.stepped:
             await visit.check_frames()
-        self.load_errors = visit.witness.errors.copy()
+        self.load_errors = visit.observer.errors.copy()
         await self._scroll_through(visit)
         lines, drawn = (await visit.call(State, "state")).lines, await visit.call(list[str], "drawn")
         self.text = "".join(f"{line}\n" for line in [*lines, *(f"[drawn on a canvas] {text}" for text in drawn)])

@@ -15,10 +15,10 @@ import anyio
 from playwright.async_api import CDPSession, Error, Page
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from benchreview import files
-from benchreview.errors import Fault
+from benchreview.common import files
+from benchreview.common.errors import Fault
 from benchreview.web.browser import MEMORY_MB, Browser
-from benchreview.web.witness import Stuck, Traffic, Witness
+from benchreview.web.observer import Observer, Stuck, Traffic
 
 T = TypeVar("T")
 
@@ -55,9 +55,9 @@ def _script(stepped: bool) -> str:
 
 
 @asynccontextmanager
-async def fresh_page(stage: Stage, witness: Witness, *, stepped: bool) -> AsyncIterator["Visit"]:
+async def fresh_page(stage: Stage, observer: Observer, *, stepped: bool) -> AsyncIterator["Visit"]:
     """The site's page, loaded, with nothing left from any other visit."""
-    visit = Visit(stage, witness, stepped)
+    visit = Visit(stage, observer, stepped)
     context = await visit.ask(
         stage.browser.chromium.new_context(
             viewport={"width": WIDTH, "height": HEIGHT},
@@ -72,7 +72,7 @@ async def fresh_page(stage: Stage, witness: Witness, *, stepped: bool) -> AsyncI
         visit.page = await visit.ask(context.new_page())
         visit.session = await visit.ask(context.new_cdp_session(visit.page))
         setup: list[Awaitable[object]] = [
-            witness.watch(visit.page, visit.session),
+            observer.watch(visit.page, visit.session),
             context.add_init_script(_script(stepped)),
             context.grant_permissions(["clipboard-read", "clipboard-write"]),
         ]
@@ -97,8 +97,8 @@ class Visit:
     page: Page
     session: CDPSession
 
-    def __init__(self, stage: Stage, witness: Witness, stepped: bool) -> None:
-        self.stage, self.witness, self.stepped = stage, witness, stepped
+    def __init__(self, stage: Stage, observer: Observer, stepped: bool) -> None:
+        self.stage, self.observer, self.stepped = stage, observer, stepped
         self._stepped_sec = 0.0
         self._loaded_at = time.monotonic()
         self._deadline = time.monotonic() + VISIT_SEC
@@ -119,14 +119,14 @@ class Visit:
         self._loaded_at = time.monotonic()
 
     async def reload(self) -> None:
-        loads = self.witness.loads
+        loads = self.observer.loads
         with suppress(Error):
             await self.ask(self.page.reload(wait_until="commit"))
         await self._next_document(loads)
 
     async def _next_document(self, loads: int) -> None:
         with anyio.move_on_after(3):  # unless the page thinks better of leaving
-            while self.witness.loads == loads:
+            while self.observer.loads == loads:
                 await anyio.sleep(0.01)
 
     async def ask(self, call: Awaitable[T]) -> T:
@@ -144,7 +144,7 @@ class Visit:
                         raise Fault("browser_failed", f"the browser did not answer for {HUNG_SEC} s")
                     raise Stuck("hung", f"it did not answer for {HUNG_SEC} s")
             if task.exception() and "crash" in str(task.exception()):
-                self.witness.crashed()
+                self.observer.crashed()
             self._check()
             return task.result()
         finally:
@@ -156,8 +156,8 @@ class Visit:
             raise ended
         if ended:
             raise Stuck("crashed", f"it brought the whole browser down, which has {MEMORY_MB} MB of memory")
-        if self.witness.stuck:
-            raise self.witness.stuck
+        if self.observer.stuck:
+            raise self.observer.stuck
         if time.monotonic() > self._deadline:
             if self.stepped:
                 raise NeedsRealTime(f"stepping through it took more than {VISIT_SEC} s")
@@ -176,7 +176,7 @@ class Visit:
     async def call(self, kind: type[T], name: str, *args: object) -> T:
         """One of the commands in sandboxes/page. The page could tamper with them, so the answer is checked."""
         expression = f"__bench({json.dumps(name)}, {json.dumps(args)})"
-        if (loads := self.witness.loads) > self._loads:
+        if (loads := self.observer.loads) > self._loads:
             self._loads = loads
             expression = f"__bench('resume', [{self.elapsed * 1000}]).then(() => {expression})"
         reply = await self._send("Runtime.evaluate", expression=expression, awaitPromise=True, returnByValue=True)
@@ -190,8 +190,8 @@ class Visit:
                 raise NeedsRealTime(f"it interferes with the stepped clock ({problem[:200]})") from None
             raise Stuck("crashed", f"it broke the scripts that record it ({problem[:200]})") from None
         for message, count in list(answer.repeats.items())[:200]:
-            self.witness.error(message, max(count, 0))
-        self.witness.events += Counter({event[:80]: count for event, count in list(answer.events.items())[:20]})
+            self.observer.error(message, max(count, 0))
+        self.observer.events += Counter({event[:80]: count for event, count in list(answer.events.items())[:20]})
         if answer.needs_real:
             raise NeedsRealTime(answer.needs_real[:80])
         if answer.leaving:
@@ -206,7 +206,7 @@ class Visit:
     async def _step(self, seconds: float) -> None:
         end, left, load = self._stepped_sec + seconds, seconds, None
         while left > 0:
-            resumed = left < seconds and self._loads == self.witness.loads
+            resumed = left < seconds and self._loads == self.observer.loads
             left = min(left, await self.call(float, "advance", left * 1000, resumed) / 1000)
             self._stepped_sec = end - left
             if left > 0 and not load:

@@ -20,13 +20,13 @@ from typing import Any, ClassVar
 from benchreview.agents.base import Agent, Assignment
 from benchreview.agents.cli.download import NEEDS_NPM, Package
 from benchreview.agents.cli.recorder import Recorder
+from benchreview.common.errors import Fault, LimitHit, Refusal
 from benchreview.environment import Environment
-from benchreview.errors import Fault, LimitHit, Refusal
 from benchreview.gateway import Api, admit
-from benchreview.options import Options
 from benchreview.sandbox import ROOT, Member, Mount, Process
 from benchreview.sandbox.base import STDOUT
 from benchreview.sandbox.output import Capped
+from benchreview.task.options import Options
 from benchreview.tunnel import ModelAccess, model_access, relay
 
 PROGRAMS, HOME, UNLISTED = "/.bench/cli", "/.bench/cli-home", "/.bench/unlisted"
@@ -92,8 +92,8 @@ class Cli(Agent):
 
     @property
     def model(self) -> str:
-        assert self.work.door
-        return self.work.door.route.name
+        assert self.work.endpoint
+        return self.work.endpoint.route.name
 
     @property
     def instructions(self) -> str:
@@ -137,10 +137,10 @@ class Cli(Agent):
         await relay.install(self._backend, work.sandbox)
 
     async def run(self, work: Assignment) -> int | None:
-        assert work.door
+        assert work.endpoint
         self.work, self.recorder = work, Recorder(work.trajectory)
         self.scratch = f"{UNLISTED}/{secrets.token_hex(16)}"
-        async with model_access(self._backend, work.sandbox, work.door) as self.access:
+        async with model_access(self._backend, work.sandbox, work.endpoint) as self.access:
             launch = self.launch()
             folders = {HOME: 0o755 if work.submission else 0o777, UNLISTED: 0o711, self.scratch: 0o777}
             await work.sandbox.upload([*(Member(path, "dir", mode) for path, mode in folders.items()), *launch.files])

@@ -6,7 +6,7 @@ import shlex
 from benchreview.agents.cli.base import HOME, PATIENCE_MS, Cli, Event, Launch, TurnEnd
 from benchreview.agents.cli.download import Package
 from benchreview.sandbox import Member
-from benchreview.trajectory import ToolCall, as_text
+from benchreview.task.trajectory import ToolCall, as_text
 
 VERSION = "2.1.358"
 SUBMIT = "StructuredOutput"
@@ -31,7 +31,7 @@ PACKAGES = {
     ),
 }
 
-# Every side call and subagent uses the role's own model, the only one that its door admits.
+# Every side call and subagent uses the role's own model, the only one that its endpoint admits.
 MODEL_VARIABLES = (
     *(f"ANTHROPIC_DEFAULT_{family}_MODEL" for family in ("HAIKU", "SONNET", "OPUS", "FABLE")),
     "CLAUDE_CODE_SUBAGENT_MODEL",

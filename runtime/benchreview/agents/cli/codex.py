@@ -8,7 +8,7 @@ from benchreview import __version__
 from benchreview.agents.cli.base import HOME, PATIENCE_MS, PROGRAMS, Cli, Event, Launch, TurnEnd
 from benchreview.agents.cli.download import Package
 from benchreview.sandbox import Member
-from benchreview.trajectory import ToolCall, as_text
+from benchreview.task.trajectory import ToolCall, as_text
 
 VERSION = "0.177.4"
 

@@ -16,11 +16,11 @@ from tempfile import TemporaryDirectory
 import anyio
 from filelock import AsyncFileLock
 
-from benchreview import files
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault
+from benchreview.common.tar import CHUNK
 from benchreview.sandbox import Member, Mount
-from benchreview.sandbox.tar import CHUNK
 
 log = logging.getLogger(__name__)
 

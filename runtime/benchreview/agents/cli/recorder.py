@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from benchreview.trajectory import Step, ToolCall, Trajectory
+from benchreview.task.trajectory import Step, ToolCall, Trajectory
 
 
 @dataclass
-class Reply:
+class PendingStep:
     """One reply of the model, which becomes one step."""
 
     id: str = ""
@@ -22,10 +22,10 @@ class Recorder:
         self.outputs: list[str] = []
         """What the tools gave, for citations."""
         self._trajectory = trajectory
-        self._reply = Reply()
+        self._reply = PendingStep()
         self._callers: dict[str, Step] = {}
 
-    def reply(self, reply_id: str = "") -> Reply:
+    def reply(self, reply_id: str = "") -> PendingStep:
         """The reply that is being put together. Another id starts a new one."""
         if reply_id != self._reply.id:
             self.flush()
@@ -42,7 +42,7 @@ class Recorder:
         self._trajectory.add(source, text)
 
     def flush(self) -> None:
-        reply, self._reply = self._reply, Reply()
+        reply, self._reply = self._reply, PendingStep()
         if reply.texts or reply.reasoning or reply.calls:
             text, reasoning = ("\n".join(map(str, parts)) for parts in (reply.texts, reply.reasoning))
             step = self._trajectory.add("agent", text, reply.calls, reasoning)

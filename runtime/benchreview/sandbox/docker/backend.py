@@ -8,8 +8,8 @@ import anyio
 from anyio.abc import TaskGroup
 from docker.types import Mount as DockerMount
 
-from benchreview.concurrency import Once, blocking
-from benchreview.errors import Fault
+from benchreview.common.concurrency import Once, blocking
+from benchreview.common.errors import Fault
 from benchreview.sandbox.base import (
     CAPABILITIES,
     HOSTNAME,

@@ -8,8 +8,8 @@ from typing import IO, TypeVar
 import anyio
 from docker.errors import APIError, NotFound
 
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault, LimitHit
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, LimitHit
 from benchreview.sandbox.base import Process, Sandbox, Spec
 from benchreview.sandbox.docker.engine import Engine
 from benchreview.sandbox.docker.stream import Stream

@@ -13,9 +13,9 @@ import requests
 import urllib3
 from docker.errors import APIError, DockerException
 
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault, Refusal
-from benchreview.files import digest
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, Refusal
+from benchreview.common.files import digest
 
 P = ParamSpec("P")
 T = TypeVar("T")

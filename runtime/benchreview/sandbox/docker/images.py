@@ -10,9 +10,9 @@ import anyio
 from docker.errors import NotFound
 from filelock import AsyncFileLock
 
-from benchreview import files
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault
 from benchreview.sandbox.base import Image
 from benchreview.sandbox.docker.engine import Engine
 

@@ -8,8 +8,7 @@ from docker.errors import APIError, NotFound
 from docker.types import Mount as DockerMount
 from filelock import AsyncFileLock
 
-from benchreview import files
-from benchreview.sandbox import tar
+from benchreview.common import files, tar
 from benchreview.sandbox.base import Image, Mount
 from benchreview.sandbox.docker.engine import Engine
 

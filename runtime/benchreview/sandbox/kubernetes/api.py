@@ -18,7 +18,7 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_random_exponential
 
-from benchreview.errors import Fault, Refusal
+from benchreview.common.errors import Fault, Refusal
 from benchreview.sandbox.kubernetes.settings import Settings
 
 Json = dict[str, Any]

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import anyio
 
-from benchreview import files
-from benchreview.errors import BenchError, Fault, LimitHit, Refusal, explain
-from benchreview.options import Options
-from benchreview.sandbox import tar
+from benchreview.common import files, tar
+from benchreview.common.errors import BenchError, Fault, LimitHit, Refusal, explain
 from benchreview.sandbox.base import HOSTNAME, ROOT, Backend, Image, Sandbox, Spec
 from benchreview.sandbox.kubernetes import channel
 from benchreview.sandbox.kubernetes.api import Api, ApiError
@@ -21,6 +19,7 @@ from benchreview.sandbox.kubernetes.pod import Pod, PullFailed
 from benchreview.sandbox.kubernetes.pods import Pods
 from benchreview.sandbox.kubernetes.sandbox import PodSandbox
 from benchreview.sandbox.kubernetes.settings import Settings
+from benchreview.task.options import Options
 
 
 @asynccontextmanager

@@ -14,7 +14,7 @@ import aiohttp
 import anyio
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from benchreview.errors import BenchError, LimitHit, Refusal
+from benchreview.common.errors import BenchError, LimitHit, Refusal
 from benchreview.sandbox.base import STDOUT, Process
 from benchreview.sandbox.kubernetes.api import EXEC_PROTOCOL, ApiError
 from benchreview.sandbox.kubernetes.manifest import BUSYBOX, MAIN

@@ -8,10 +8,9 @@ from tempfile import TemporaryDirectory
 
 from tenacity import retry, stop_after_attempt, wait_random
 
-from benchreview import files
-from benchreview.concurrency import Once, blocking, despite_disruption
-from benchreview.errors import BenchError, Fault
-from benchreview.sandbox import tar
+from benchreview.common import files, tar
+from benchreview.common.concurrency import Once, blocking, despite_disruption
+from benchreview.common.errors import BenchError, Fault
 from benchreview.sandbox.base import ROOT, STDOUT, Image, Mount
 from benchreview.sandbox.docker import images as docker_images
 from benchreview.sandbox.docker.engine import Engine

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from benchreview.errors import Refusal
-from benchreview.files import DATA
+from benchreview.common.errors import Refusal
+from benchreview.common.files import DATA
 from benchreview.sandbox.base import CAPABILITIES, HOSTNAME, MAX_PROCESSES
 from benchreview.sandbox.kubernetes.api import Json
 from benchreview.sandbox.kubernetes.settings import Settings

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import anyio
 
-from benchreview.errors import BenchError, Disrupted, Fault, LimitHit, Refusal
+from benchreview.common.errors import BenchError, Disrupted, Fault, LimitHit, Refusal
 from benchreview.sandbox.base import MAX_PROCESSES
 from benchreview.sandbox.kubernetes.api import Json
 from benchreview.sandbox.kubernetes.manifest import ENTRY, MAIN, NO_PROGRAM, PREPARE, TOO_MANY_PROCESSES, Wanted

@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 from tenacity import retry, retry_if_exception_type, wait_random_exponential
 
-from benchreview.errors import Fault
+from benchreview.common.errors import Fault
 from benchreview.sandbox.kubernetes.api import Api, ApiError, Json
 from benchreview.sandbox.kubernetes.lease import Lease
 from benchreview.sandbox.kubernetes.manifest import Wanted, check_admitted, pod_manifest

@@ -9,8 +9,8 @@ from typing import IO, Any, TypeVar
 
 import anyio
 
-from benchreview.concurrency import blocking
-from benchreview.errors import Fault, explain
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, explain
 from benchreview.sandbox.base import HOSTNAME, STDOUT, Process, Sandbox, Spec
 from benchreview.sandbox.kubernetes import channel
 from benchreview.sandbox.kubernetes.channel import Channel, Ending

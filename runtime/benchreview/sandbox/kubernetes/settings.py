@@ -7,8 +7,8 @@ from typing import Any, Literal
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
-from benchreview import files
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 
 PodField = Literal[
     "affinity",

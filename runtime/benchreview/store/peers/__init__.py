@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from benchreview import files
-from benchreview.errors import Refusal
+from benchreview.common import files
+from benchreview.common.errors import Refusal
 from benchreview.store.peers.base import MAX_RECORD_BYTES, PeerTrial
 from benchreview.store.peers.benchflow import BenchFlowTrial
 from benchreview.store.peers.harbor import HarborTrial

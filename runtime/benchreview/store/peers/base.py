@@ -8,15 +8,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from benchreview import files
-from benchreview.errors import BenchError, Refusal
-from benchreview.results import Cause, ReviewReport, TrialResult, Usage
-from benchreview.results.later import Harness
-from benchreview.sandbox import Member
-from benchreview.snapshot import LeftOut, Writer, within
+from benchreview.common import files
+from benchreview.common.errors import BenchError, Refusal
+from benchreview.common.tar import Member
 from benchreview.store.host import folders_to, host_members
 from benchreview.store.layout import TrialDir
-from benchreview.trajectory import Trajectory
+from benchreview.store.records import Cause, ReviewReport, TrialResult
+from benchreview.store.snapshot import LeftOut, within
+from benchreview.store.snapshot_writer import Writer
+from benchreview.store.stability import Harness
+from benchreview.store.usage import Usage
+from benchreview.task.trajectory import Trajectory
 
 MAX_RECORD_BYTES = 256 * 2**20
 MAX_TEST_OUTPUT_BYTES = 256 * 2**20

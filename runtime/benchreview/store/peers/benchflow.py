@@ -9,9 +9,10 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, ValidationError
 
-from benchreview import files, scoring, trajectory
-from benchreview.errors import Refusal
-from benchreview.results import (
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.store.peers.base import PeerTrial, Saved, file_hash, spent
+from benchreview.store.records import (
     AgentRun,
     Cause,
     Check,
@@ -20,11 +21,11 @@ from benchreview.results import (
     ReviewReport,
     TestRun,
     TrialResult,
-    Usage,
 )
-from benchreview.snapshot import LeftOut
-from benchreview.store.peers.base import PeerTrial, Saved, file_hash, spent
-from benchreview.trajectory import AgentInfo, ToolCall, Trajectory
+from benchreview.store.snapshot import LeftOut
+from benchreview.store.usage import Usage
+from benchreview.task import scoring, trajectory
+from benchreview.task.trajectory import AgentInfo, ToolCall, Trajectory
 
 EVENTS = "trajectory/acp_trajectory.jsonl"
 

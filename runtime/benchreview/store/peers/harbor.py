@@ -9,11 +9,13 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, RootModel
 
-from benchreview import files, scoring, trajectory
-from benchreview.results import AgentRun, Cause, Isolation, TestRun, TrialResult, Usage
-from benchreview.snapshot import LeftOut
+from benchreview.common import files
 from benchreview.store.peers.base import PeerTrial, Saved, file_hash, spent, unfinished
-from benchreview.trajectory import AgentInfo, ToolCall, Trajectory
+from benchreview.store.records import AgentRun, Cause, Isolation, TestRun, TrialResult
+from benchreview.store.snapshot import LeftOut
+from benchreview.store.usage import Usage
+from benchreview.task import scoring, trajectory
+from benchreview.task.trajectory import AgentInfo, ToolCall, Trajectory
 
 _AGENTS_OWN = ("AgentTimeoutError", "NonZeroAgentExitCodeError", "ContextLengthExceededError")
 

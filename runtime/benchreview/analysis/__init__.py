@@ -1,0 +1,1 @@
+"""Pure statistics: totals, intervals, comparisons and agreement."""

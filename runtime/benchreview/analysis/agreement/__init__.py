@@ -1,0 +1,19 @@
+"""How far judges agree with people, and what a person would have given. Pure functions."""
+
+from benchreview.analysis.agreement.attempts import Attempt, Scale, is_person
+from benchreview.analysis.agreement.comparison import analyse
+from benchreview.analysis.agreement.correction import MIN_LABELS, Corrected, correct, ppi
+from benchreview.analysis.agreement.figures import Agreement, Comparison
+
+__all__ = [
+    "MIN_LABELS",
+    "Agreement",
+    "Attempt",
+    "Comparison",
+    "Corrected",
+    "Scale",
+    "analyse",
+    "correct",
+    "is_person",
+    "ppi",
+]

@@ -1,0 +1,74 @@
+"""Two jobs side by side."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from pydantic import BaseModel
+
+from benchreview.analysis.findings import Findings, Share
+from benchreview.analysis.intervals import Interval, difference_interval
+from benchreview.analysis.summary import passes, rewards
+from benchreview.store.records import TrialResult
+
+
+class TaskPair(BaseModel):
+    task: str
+    first: Share | None
+    second: Share | None
+
+
+class Comparison(BaseModel):
+    first: Findings
+    second: Findings
+    pass_rate_change: Interval | None
+    """The second less the first, task by task, over the tasks that both ran."""
+    mean_reward_change: Interval | None
+    tasks: list[TaskPair]
+    warnings: list[str]
+    """Ways in which the jobs differ, besides in who did the work."""
+
+
+def compare(first: Findings, second: Findings) -> Comparison:
+    def key(task: str) -> str:
+        """Harbor puts an organisation before a task's name."""
+        return task if first.harness == second.harness else task.rpartition("/")[2]
+
+    def change(sample: Callable[[Sequence[TrialResult]], list[tuple[str, float]]]) -> Interval | None:
+        before, after = ([(key(task), value) for task, value in sample(job.trials)] for job in (first, second))
+        return difference_interval(before, after)
+
+    before, after = ({key(share.name): share for share in job.tasks} for job in (first, second))
+    tasks = [TaskPair(task=name, first=before.get(name), second=after.get(name)) for name in sorted(before | after)]
+    warnings = list(_differences(first, second))
+    if alone := sum(not (pair.first and pair.second) for pair in tasks):
+        warnings.append(f"{alone} task(s) are in one job only, and are left out of the change")
+    return Comparison(
+        first=first,
+        second=second,
+        pass_rate_change=change(passes),
+        mean_reward_change=change(rewards),
+        tasks=tasks,
+        warnings=warnings,
+    )
+
+
+_CONDITIONS: dict[str, Callable[[TrialResult], str | None]] = {
+    "scoring policies": lambda trial: trial.scoring.policy if trial.scoring else None,
+    "reviewers": lambda trial: trial.reviewer.label if trial.reviewer else None,
+    "test isolation": lambda trial: trial.isolation.test,
+    "agents' networks": lambda trial: trial.isolation.network if trial.scoring else None,
+}
+
+
+def _differences(first: Findings, second: Findings) -> Iterator[str]:
+    for what, of in _CONDITIONS.items():
+        before, after = (sorted(set(filter(None, map(of, job.trials)))) for job in (first, second))
+        if before and after and before != after:
+            yield f"the {what} differ: {', '.join(before)} against {', '.join(after)}"
+    if first.harness != second.harness:
+        yield f"the harnesses differ, {first.harness} against {second.harness}, so tasks are matched by name alone"
+    else:
+        old, new = ({t.task_name: t.task_digest for t in job.trials if t.task_digest} for job in (first, second))
+        if changed := sorted(name for name, digest in old.items() if new.get(name, digest) != digest):
+            yield f"{len(changed)} task(s) changed between the jobs, such as {changed[0]}"
+    if first.unscored or second.unscored:
+        yield f"unscored trials count as not passed: {first.unscored} against {second.unscored}"

@@ -1,0 +1,77 @@
+"""A job's totals."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from benchreview.analysis.intervals import Interval, mean_interval
+from benchreview.store.records import NOT_REVIEWED, TrialResult
+from benchreview.store.usage import Usage
+
+
+class Totals(BaseModel):
+    total: int
+    passed: int
+    failed: int
+    unscored: int
+    pass_rate: float | None
+    """Over all trials, the unscored included. None where nothing could fail."""
+    pass_rate_interval: Interval | None
+    mean_reward: float | None
+    """Over the scored trials."""
+    mean_reward_interval: Interval | None
+    policies: list[str]
+    failed_blockers: dict[str, int]
+    unscored_causes: dict[str, int]
+    usage: dict[str, Usage]
+
+
+class Summary(Totals):
+    job: str
+    trials: list[TrialResult]
+
+
+def awaits_review(trial: TrialResult) -> bool:
+    """Imported work with no test: nothing is amiss, and only a reviewer can score it."""
+    return trial.unscored == NOT_REVIEWED
+
+
+def _too_early(trials: Sequence[TrialResult]) -> bool:
+    """Only missing pages have a score yet, and those alone would make any job look like a total failure."""
+    return any(map(awaits_review, trials)) and all(trial.failure for trial in trials if trial.scoring)
+
+
+def passes(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
+    """1 or 0 for every trial, with its task. Empty where nothing could fail."""
+    gates = {trial.scoring.gated for trial in trials if trial.scoring}
+    if gates == {False} or _too_early(trials):
+        return []
+    return [(trial.task_name, float(trial.status == "passed")) for trial in trials]
+
+
+def rewards(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
+    return [] if _too_early(trials) else [(trial.task_name, trial.rewards.reward) for trial in trials if trial.rewards]
+
+
+def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:
+    statuses = Counter(trial.status for trial in trials)
+    scorings = [trial.scoring for trial in trials if trial.scoring]
+    rate, mean = mean_interval(passes(trials)), mean_interval(rewards(trials))
+    roles = dict.fromkeys(["agent", "reviewer", "judges", *(role for trial in trials for role in trial.usage)])
+    return Summary(
+        job=job,
+        total=len(trials),
+        passed=statuses["passed"],
+        failed=statuses["failed"],
+        unscored=statuses["unscored"],
+        pass_rate=rate.value if rate else None,
+        pass_rate_interval=rate,
+        mean_reward=mean.value if mean else None,
+        mean_reward_interval=mean,
+        policies=sorted({scoring.policy for scoring in scorings}),
+        failed_blockers=dict(Counter(name for scoring in scorings for name in scoring.failed_blockers).most_common()),
+        unscored_causes=dict(Counter(trial.unscored.code for trial in trials if trial.unscored).most_common()),
+        usage={role: Usage.sum(trial.usage[role] for trial in trials if role in trial.usage) for role in roles},
+        trials=list(trials),
+    )

@@ -1,0 +1,1 @@
+"""Errors, files, tables and concurrency: the small tools that every other package uses."""

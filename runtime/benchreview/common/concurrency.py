@@ -1,0 +1,63 @@
+"""Small tools on top of anyio."""
+
+import logging
+import math
+from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
+from typing import Generic, ParamSpec, TypeVar
+
+import anyio
+
+from benchreview.common.errors import Disrupted, explain
+
+log = logging.getLogger(__name__)
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+RETRY_PAUSES_SEC = (1, 5, 25)
+
+
+async def blocking(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call in a thread. There is no cap on threads, since a running command holds one and must starve no other."""
+    return await anyio.to_thread.run_sync(
+        partial(function, *args, **kwargs), abandon_on_cancel=True, limiter=anyio.CapacityLimiter(math.inf)
+    )
+
+
+async def despite_disruption(work: Callable[[], Awaitable[T]]) -> T:
+    """Start `work` again, a few times, if one of its sandboxes is taken away."""
+    for pause in RETRY_PAUSES_SEC:
+        try:
+            return await work()
+        except Exception as error:
+            if not isinstance(cause := explain(error), Disrupted):
+                raise
+            log.warning("%s; trying again", cause.message)
+        await anyio.sleep(pause)
+    return await work()
+
+
+class Once(Generic[T]):
+    """Does the work for each key one time. All who ask get the same value, or the same failure.
+
+    A disruption says nothing about the work, so it is retried and never remembered.
+    """
+
+    def __init__(self) -> None:
+        self._locks: dict[Hashable, anyio.Lock] = {}
+        self._outcomes: dict[Hashable, T | Exception] = {}
+
+    async def get(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+        async with self._locks.setdefault(key, anyio.Lock()):
+            if key not in self._outcomes:
+                try:
+                    self._outcomes[key] = await despite_disruption(make)
+                except Exception as error:
+                    if isinstance(explain(error), Disrupted):
+                        raise
+                    self._outcomes[key] = error
+        outcome = self._outcomes[key]
+        if isinstance(outcome, Exception):
+            raise outcome.with_traceback(None)
+        return outcome

@@ -1,0 +1,175 @@
+"""Reading users' files, writing ours atomically, and where shipped and cached data live."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from benchreview.common.errors import Refusal
+
+DATA = Path(str(files("benchreview"))) / "data"
+MAX_TEXT_BYTES = 4 * 2**20
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def cache_dir(*parts: str) -> Path:
+    """A folder for what can be worked out again."""
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(os.environ.get("BENCHREVIEW_CACHE") or home / "benchreview", *parts)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """A file that a user wrote, without its byte order mark and with plain line ends."""
+    try:
+        if path.stat().st_size > limit:
+            raise Refusal("too_large", f"{path}: larger than the limit of {limit // 2**20} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise Refusal("bad_file", f"{path}: not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
+    except OSError as error:
+        raise Refusal("bad_file", f"{path}: {error.strerror}") from None
+
+
+def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
+    try:
+        return json.loads(read_text(path, limit))
+    except ValueError as error:
+        raise Refusal("bad_file", f"{path}: not valid JSON: {error}") from None
+    except RecursionError:
+        raise Refusal("bad_file", f"{path}: nested too deeply") from None
+
+
+def parse(model: type[Model], data: Any, source: object) -> Model:
+    """`data` as a `model`, or a refusal that names the source and each field at fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise Refusal("bad_file", f"{source}: {'; '.join(problems(error)[:8])}") from None
+
+
+def problems(error: ValidationError) -> list[str]:
+    wording = {"extra_forbidden": "not a known key", "model_type": "should be a set of keys and values"}
+    return [
+        ": ".join(filter(None, [".".join(map(str, item["loc"])), wording.get(item["type"], item["msg"])])).replace(
+            "Value error, ", ""
+        )
+        for item in error.errors()
+    ]
+
+
+def read_model(model: type[Model], path: Path) -> Model:
+    """One of our own stored records."""
+    return parse(model, read_json(path, limit=2**29), path)
+
+
+def sync(file: IO[Any]) -> None:
+    """Call before a rename. Without it, a power loss can keep the new name and lose the content."""
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that is either whole or absent, whatever stops us."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            sync(file)
+        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """What a killed controller had begun to write, anywhere below a folder."""
+    for partial in list(folder.rglob(".*.partial")):
+        if partial.is_dir():
+            shutil.rmtree(partial, ignore_errors=True)
+        else:
+            partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    with atomic(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write(
+        path, (value.model_dump_json(indent=2) if isinstance(value, BaseModel) else json.dumps(value, indent=2)) + "\n"
+    )
+
+
+def valid_text(text: str) -> str:
+    """Text with no lone surrogates, which odd file names and JSON escapes can bring."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def digest(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def walk(folder: Path, only: Collection[str] | None = None) -> Iterator[tuple[Path, str | None]]:
+    """All below a folder, or below `only` these children, in a fixed order and without tools' caches.
+
+    Each path comes with its target if it counts as a link. A relative link to something outside the folder, such as
+    a helper that several tasks share, counts as what it leads to.
+    """
+    root = folder.resolve()
+    pending = [path for path in sorted(folder.iterdir(), reverse=True) if only is None or path.name in only]
+    while pending:
+        path = pending.pop()
+        if path.name in ("__pycache__", ".DS_Store", ".pytest_cache"):
+            continue
+        target = os.readlink(path) if path.is_symlink() else None
+        if target and not os.path.isabs(target) and path.exists():
+            end = path.resolve()
+            leaves = not end.is_relative_to(root) or (
+                only is not None and end.relative_to(root).parts[:1] != path.relative_to(folder).parts[:1]
+            )
+            if leaves and not path.parent.resolve().is_relative_to(end):
+                target = None
+        yield path, target
+        if not target and path.is_dir():
+            pending += sorted(path.iterdir(), reverse=True)
+
+
+def folder_digest(folder: Path, only: Collection[str] | None = None) -> str:
+    """Changes with any name, content, run bit or link below the folder."""
+    parts = []
+    for path, target in walk(folder, only):
+        content = f"link {target}" if target else "folder"
+        if not target and path.is_file():
+            with path.open("rb") as file:
+                content = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {path.stat().st_mode & 0o100}"
+        parts.append((path.relative_to(folder).as_posix(), content))
+    return digest(parts)
+
+
+def copy_folder(source: Path, destination: Path, only: Collection[str] | None = None) -> None:
+    """A copy with the same `folder_digest`."""
+    destination.mkdir(parents=True)
+    for path, target in walk(source, only):
+        copy = destination / path.relative_to(source)
+        if target:
+            copy.symlink_to(target)
+        elif path.is_file():
+            shutil.copy2(path, copy)
+        else:
+            copy.mkdir()

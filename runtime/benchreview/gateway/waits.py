@@ -1,0 +1,99 @@
+"""Whether a role's end is the provider's doing, a cap's or ours, rather than its own."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from benchreview.common.errors import Fault
+
+GAVE_UP_SEC = 60
+"""A caller that fails after this long a silence is taken to have given up waiting."""
+
+
+@dataclass(eq=False)
+class Wait:
+    """A request that has had no full answer."""
+
+    started: float = field(default_factory=lambda: time.monotonic())
+    heard: float = field(default_factory=lambda: time.monotonic())
+    """When the provider last sent part of a reply, or was last asked."""
+    longest_silence: float = 0
+    lost_sec: float = 0
+    """Spent on attempts that failed, and on the pauses after them."""
+    answered: bool = False
+    ended: float | None = None
+    fault: Fault | None = None
+    """Of the latest attempt."""
+    final: bool = False
+    """The caller was given that fault."""
+    earned: bool = False
+    """The request itself was at fault, which an agent that holds the token can arrange."""
+
+    @property
+    def silence(self) -> float:
+        return (self.ended or time.monotonic()) - self.heard
+
+    def hear(self) -> None:
+        self.longest_silence = max(self.longest_silence, self.silence)
+        self.heard = time.monotonic()
+
+
+class Waits:
+    """A failure stands until a request that began after it is answered: only then has the caller recovered."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._open: list[Wait] = []
+        self._lost_sec = 0.0
+        self._usual_silence = 0.0
+        self._any_answered = False
+
+    def add(self, wait: Wait) -> None:
+        self._open = [*self._open[-999:], wait]
+
+    def answered(self, wait: Wait) -> None:
+        self._any_answered = wait.answered = True
+        outlived = [other for other in self._open if other.ended and other.ended <= wait.started]
+        wasted = [other for other in outlived if (other.fault and not other.earned) or other.silence > GAVE_UP_SEC]
+        self._lost_sec += wait.lost_sec + sum(other.ended - other.started for other in wasted if other.ended)
+        self._usual_silence = max(self._usual_silence, wait.longest_silence)
+        self._open = [other for other in self._open if other is not wait and other not in outlived]
+
+    def failed(self, wait: Wait, fault: Fault, *, earned: bool) -> None:
+        wait.fault, wait.final, wait.earned, wait.ended = fault, True, earned, time.monotonic()
+        if wait.answered:  # with a reply that could not be translated
+            self._any_answered = False
+            self.add(wait)
+
+    @property
+    def fault(self) -> Fault | None:
+        return self._latest(lambda wait: wait.final)
+
+    @property
+    def unanswered(self) -> Fault | None:
+        if self._any_answered:  # a test may ask the same several times, and each answer counts
+            return self.after_exit(failed=False)
+        return self.after_exit(failed=True) or self._stall(0)
+
+    def after_exit(self, *, failed: bool) -> Fault | None:
+        """What was earned, or is still being tried, counts only if the caller failed."""
+        given = self._latest(lambda wait: not wait.earned and (wait.final or failed))
+        return given or ((self._stall(GAVE_UP_SEC) or self.fault) if failed else None)
+
+    def after_timeout(self, budget_sec: float) -> Fault | None:
+        """A model that is merely slow uses up its own time. A silence far beyond its usual ones is a stall."""
+        stall = self._stall(min(budget_sec / 2, max(budget_sec / 10, 3 * self._usual_silence)))
+        if (fault := self._latest(lambda wait: not wait.earned) or stall) or self._lost_sec <= budget_sec / 10:
+            return fault
+        return Fault(
+            "provider_error", f"{self._model} failed and was retried for {self._lost_sec:.0f} s of the {budget_sec:g} s"
+        )
+
+    def _latest(self, counts: Callable[[Wait], bool]) -> Fault | None:
+        return next((wait.fault for wait in reversed(self._open) if wait.fault and counts(wait)), None)
+
+    def _stall(self, limit_sec: float) -> Fault | None:
+        silence = max((wait.silence for wait in self._open), default=0)
+        if silence <= limit_sec:
+            return None
+        return Fault("provider_stalled", f"{self._model} stalled: it sent nothing for {silence:.0f} s")

@@ -1,0 +1,20 @@
+"""Many trials: planning a job, running what it lacks, and coming back to it."""
+
+from benchreview.jobs.plan import Plan, create_job, plan_job
+from benchreview.jobs.resume import plan_resume
+from benchreview.jobs.review import run_review
+from benchreview.jobs.review_plan import ReviewPlan, plan_review, review_folder
+from benchreview.jobs.run import Watcher, run_job
+
+__all__ = [
+    "Plan",
+    "ReviewPlan",
+    "Watcher",
+    "create_job",
+    "plan_job",
+    "plan_resume",
+    "plan_review",
+    "review_folder",
+    "run_job",
+    "run_review",
+]

@@ -1,0 +1,102 @@
+"""What a command would run, and an estimate of its cost: `--dry-run`."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel
+
+from benchreview.gateway import estimate
+from benchreview.jobs.plan import Plan
+from benchreview.store.records import Cause
+from benchreview.store.usage import Usage
+from benchreview.task import Task
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.rubric import Rubric
+
+
+class PlannedTask(BaseModel):
+    name: str
+    trials: int = 0
+    reviews: int = 0
+    refused: Cause | None = None
+
+
+class RoleEstimate(BaseModel):
+    role: Literal["agent", "reviewer", "judge"]
+    name: str
+    runs: int
+    usage: Usage
+
+
+class Forecast(BaseModel):
+    format: Literal[1] = 1
+    dry_run: Literal[True] = True
+    tasks: list[PlannedTask]
+    roles: list[RoleEstimate]
+    estimate: Usage
+    basis: str
+    max_cost_usd: float | None
+    max_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    """So many pieces of work on one task."""
+
+    task: Task
+    count: int
+    rubric: Rubric | None = None
+    """In place of the task's own."""
+
+
+def forecast_job(plan: Plan) -> Forecast:
+    work = [Batch(task, plan.options.trials) for task in plan.tasks.values()]
+    found = forecast(plan.options, work, agent=plan.options.agent)
+    for planned, name in zip(found.tasks, plan.tasks, strict=True):
+        planned.name = name
+    found.tasks += [PlannedTask(name=record.name, refused=record.refused) for record in plan.records if record.refused]
+    return found
+
+
+def forecast(options: Options, work: Iterable[Batch], agent: AgentSpec | None = None) -> Forecast:
+    """Each piece of work is made by `agent`, if one is given, and reviewed by the options' reviewer and judges."""
+    tasks: list[PlannedTask] = []
+    roles: dict[tuple[str, str], RoleEstimate] = {}
+
+    def add(role: Literal["agent", "reviewer", "judge"], spec: AgentSpec, text: str, count: int) -> None:
+        each = estimate.estimate(spec, text, options, estimate.AGENT if role == "agent" else estimate.REVIEW)
+        row = roles.setdefault((role, spec.label), RoleEstimate(role=role, name=spec.label, runs=0, usage=Usage()))
+        row.runs, row.usage = row.runs + count, Usage.sum([row.usage, *[each] * count])
+
+    for item in work:
+        rubric = item.rubric or item.task.rubric
+        briefing = item.task.prompt + (json.dumps(rubric.for_reviewer()) if rubric else "")
+        reviewer = options.reviewer if rubric else None
+        if agent:
+            add("agent", agent, item.task.prompt, item.count)
+        if reviewer:
+            add("reviewer", reviewer, briefing, item.count)
+        for judge in options.judges:
+            add("judge", judge, briefing, item.count)
+        reviews = item.count * (bool(reviewer) + len(options.judges))
+        tasks.append(PlannedTask(name=item.task.name, trials=item.count, reviews=reviews))
+    total = Usage.sum(row.usage for row in roles.values())
+    return Forecast(
+        tasks=tasks,
+        roles=list(roles.values()),
+        estimate=total,
+        basis=_basis() if total.estimated else "No agent or reviewer uses a model.",
+        max_cost_usd=options.max_cost_usd,
+        max_tokens=options.max_tokens,
+    )
+
+
+def _basis() -> str:
+    agent, review = estimate.AGENT, estimate.REVIEW
+    return (
+        f"Prompts are counted by {estimate.counter()[1]}. The rest is assumed: {agent.turns} turns for an agent and "
+        f"{review.turns} for a review, each with {agent.output_tokens} tokens of output and {agent.result_tokens} of "
+        "tool results, and a prompt cache. Calls that a test makes are left out. Real use can be many times this."
+    )

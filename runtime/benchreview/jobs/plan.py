@@ -1,0 +1,137 @@
+"""Everything that can be refused before a container starts, and the new job's folder."""
+
+import os
+import re
+import secrets
+import shutil
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from benchreview import __version__
+from benchreview.agents import make_agent
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs.task_versions import content_digest
+from benchreview.review.panel import check_panel
+from benchreview.store import JobDir
+from benchreview.store.records import Cause, JobRecord, PlannedTrial, TaskRecord
+from benchreview.task import Task, find_tasks, load_task
+from benchreview.task.options import Options
+from benchreview.trial.isolation import check_control
+from benchreview.tunnel.access import check_access
+from benchreview.web import web_settings
+
+
+@dataclass
+class Plan:
+    options: Options
+    records: list[TaskRecord] = field(default_factory=list)
+    """One for each task, refused or not. `source` is as the user gave it."""
+    tasks: dict[str, Task] = field(default_factory=dict)
+    """Those that can run, by their names in the job."""
+
+
+def plan_job(path: Path, options: Options) -> Plan:
+    plan, paths = Plan(options), find_tasks(path)
+    folder_names = Counter(found.resolve().name for found in paths)
+    for found in paths:
+        name = found.resolve().name
+        name = files.valid_text(name if folder_names[name] == 1 else "--".join(found.relative_to(path).parts))
+        record = TaskRecord(name=name, source=str(found))
+        try:
+            check_task(task := load_task(found), options)
+            plan.tasks[name], record.digest = task, task.digest
+        except Refusal as refusal:
+            record.refused = Cause.of("task", refusal)
+        plan.records.append(record)
+    if not plan.tasks:
+        raise Refusal("bad_task", "\n".join(record.refused.message for record in plan.records[:20] if record.refused))
+    if not any(task.rubric for task in plan.tasks.values()):
+        plan.options = options.model_copy(update={"reviewer": None})
+    check_roles(plan.options)
+    return plan
+
+
+def check_task(task: Task, options: Options) -> None:
+    """Refuse a task that these options cannot run."""
+    if options.agent.kind == "oracle" and not task.oracle_dir:
+        raise Refusal(
+            "no_oracle", f"{task.path}: has no oracle/solve.sh or solution/solve.sh. Choose an agent with -a."
+        )
+    if options.reviewer and task.rubric and not task.rubric.weighted:
+        raise Refusal(
+            "bad_rubric",
+            f"{task.path}: its rubric.json has no blocker and no weight, so it serves `bench review` only. "
+            "Add weights, or run with --no-review.",
+        )
+    if not options.reviewer and not task.test_dir:
+        raise Refusal("no_test", f"{task.path}: has no test, so with --no-review nothing would score it")
+    web_settings(task)
+    check_access(task, options)
+    check_control(task, options)
+
+
+def check_roles(options: Options) -> None:
+    """Refuse an agent, reviewer or judge that could not run."""
+    spec, agent = options.agent, make_agent(options.agent)
+    if agent.uses_model and not spec.model:
+        raise Refusal("no_model", f"the agent {spec.name} needs a model: give -m provider/name")
+    if spec.model and not agent.uses_model:
+        raise Refusal("bad_agent", f"the agent {spec.name} uses no model. Leave out -m, or choose -a builtin.")
+    check_panel(options, "--reviewer-model")
+    agent.preflight(options, sealed=not options.open_network)
+
+
+def new_folder(jobs_dir: Path, name: str | None, prefix: str = "") -> Path:
+    """Claim a name under the jobs folder: the given one, or else the time."""
+    if name is not None and not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,199}", name):
+        raise Refusal("bad_job_name", f"--job {name!r}: a job's name is one folder name that does not start with a dot")
+    jobs_dir.mkdir(parents=True, exist_ok=True)
+    stamp = prefix + datetime.now().strftime("%Y-%m-%d__%H-%M-%S")
+    for number in count(1):
+        folder = jobs_dir / (name or (stamp if number == 1 else f"{stamp}-{number}"))
+        try:
+            folder.mkdir()
+            break
+        except FileExistsError:
+            if name:
+                raise Refusal(
+                    "job_exists", f"{folder}: a job of this name already exists. Choose another --job."
+                ) from None
+    return folder
+
+
+def create_job(plan: Plan, jobs_dir: Path, name: str | None) -> JobDir:
+    """Trials run from the job's own copy of each task, so later edits cannot reach them."""
+    job = JobDir(new_folder(jobs_dir, name))
+    try:
+        records = []
+        for record in plan.records:
+            if not record.refused and plan.tasks[record.name].copy_to(job.task(record.name)).digest != record.digest:
+                raise Refusal("task_changed", f"{record.source}: changed while it was being copied")
+            source = os.path.relpath(Path(record.source).resolve(), job.path.resolve())
+            content = None if record.refused else content_digest(job.task(record.name))
+            records.append(record.model_copy(update={"source": source, "content_digest": content}))
+        trials = [
+            PlannedTrial(name=f"{record.name}__{secrets.token_hex(4)}", task=record.name)
+            for _ in range(plan.options.trials)
+            for record in records
+        ]
+        files.write_json(
+            job.record,
+            JobRecord(
+                name=job.path.name,
+                version=__version__,
+                options=plan.options,
+                option_digests=plan.options.digests(),
+                tasks=records,
+                trials=trials,
+            ),
+        )
+    except BaseException:
+        shutil.rmtree(job.path, ignore_errors=True)
+        raise
+    return job

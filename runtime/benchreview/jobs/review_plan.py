@@ -1,0 +1,127 @@
+"""What `bench review` will look at, under which rubric, and where its reports will go."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from benchreview.analysis.agreement.attempts import grouped
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs.forecast import Batch, Forecast, forecast
+from benchreview.jobs.plan import new_folder
+from benchreview.jobs.subjects import stand_in
+from benchreview.jobs.task_versions import TaskVersion, TaskVersions
+from benchreview.review.panel import check_panel
+from benchreview.store import ReviewJobDir, StoredJob, open_job
+from benchreview.store.records import TrialResult
+from benchreview.store.validation import ValidationStatus
+from benchreview.task import Task
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.rubric import Rubric, load_rubric
+
+
+@dataclass(frozen=True)
+class Item:
+    trial: TrialResult
+    task: Task | None
+    rubric: Rubric
+    remark: str | None
+    """For the operator."""
+    changed: bool
+    """The task has changed since the run."""
+    validation: ValidationStatus
+
+
+@dataclass(frozen=True)
+class ReviewPlan:
+    job: StoredJob
+    options: Options
+    items: list[Item]
+
+    def forecast(self) -> Forecast:
+        by_task = grouped((item for item in self.items if has_work(item.trial)), lambda item: item.trial.task_name)
+        work = [
+            Batch(replace(items[0].task or stand_in(), name=name), len(items), items[0].rubric)
+            for name, items in by_task.items()
+        ]
+        return forecast(self.options, work)
+
+
+def plan_review(
+    path: Path,
+    options: Options,
+    *,
+    rubric: Path | None = None,
+    tasks_root: Path | None = None,
+    only: Literal["passed", "failed"] | None = None,
+    limit: int | None = None,
+    status_of: Callable[[Task, AgentSpec], ValidationStatus] = lambda task, spec: "unchecked",
+) -> ReviewPlan:
+    """Everything that can be refused before a container starts."""
+    job = open_job(path)
+    if job.is_review:
+        raise Refusal("no_job", f"{path}: holds reviews, not work. Their job is {ReviewJobDir(job.path).job()}.")
+    check_panel(options)
+    chosen = [trial for trial in job.trials if only in (None, trial.status)]
+    if limit:
+        chosen = sorted(chosen, key=lambda trial: not has_work(trial))[:limit]
+    given, versions = load_rubric(rubric) if rubric else None, TaskVersions(job, tasks_root)
+    default = load_rubric(files.DATA / "rubrics/default.json")
+
+    def item(trial: TrialResult) -> Item:
+        found = versions.of(trial) if has_work(trial) or trial.failure else TaskVersion(None)
+        task, own, remark = found.task, found.rubric, found.remark
+        if task and (task.settings.web is not None or not task.test_dir):
+            own = own or task.rubric  # the default rubric is about a test, and this reviewer would see none
+        if task and task.rubric and not (given or own or remark or tasks_root):
+            remark = f"the default rubric applies. For the task's own, add --tasks-root {task.path.parent}"
+        applied = given or own or default
+        status = status_of(replace(task, rubric=applied), options.reviewer) if task and options.reviewer else None
+        return Item(trial, task, applied, remark, found.changed, status or "unchecked")
+
+    items = [item(trial) for trial in chosen]
+    if tasks_root and any(map(has_work, chosen)) and not versions.any_under_root:
+        raise Refusal("no_task", f"{tasks_root}: holds none of this job's tasks, such as {chosen[0].task_name}")
+    return ReviewPlan(job, options, items)
+
+
+def has_work(trial: TrialResult) -> bool:
+    return bool(trial.agent_run) and not (trial.failure and trial.failure.phase == "capture")
+
+
+def _protected(job: StoredJob) -> Path:
+    """What must not change. A trial that was taken out of its job may lie in any folder."""
+    whole = not job.one_trial or any(
+        (job.path / name).is_file() for name in ("job.json", "result.json", "summary.json")
+    )
+    return job.path if whole else job.path / job.trials[0].trial_name
+
+
+def check_apart(out: Path, job: StoredJob) -> None:
+    """Refuse a folder whose use would change a job."""
+    protected = _protected(job)
+    if out.resolve().is_relative_to(protected.resolve()):
+        raise Refusal(
+            "bad_out_dir", f"{out}: lies inside {protected}, which must not change. Choose another --out-dir."
+        )
+    if out.exists() and not out.is_dir():
+        raise Refusal("bad_out_dir", f"{out}: not a folder")
+
+
+def review_folder(plan: ReviewPlan, jobs_dir: Path, out_dir: Path | None) -> ReviewJobDir:
+    """A new folder, or `out_dir` if it is free or holds earlier reviews of this job."""
+    job = plan.job
+    if not out_dir:
+        protected = _protected(job).resolve()
+        inside = jobs_dir.resolve().is_relative_to(protected)
+        return ReviewJobDir(new_folder(protected.parent if inside else jobs_dir, None, "review-"))
+    check_apart(out_dir, job)
+    out, names = ReviewJobDir(out_dir), {trial.trial_name for trial in job.trials}
+    if out.record.is_file():
+        if out.job() != job.path.resolve() and names.isdisjoint(trial.name for trial in out.read().trials):
+            raise Refusal("bad_out_dir", f"{out_dir}: holds reviews of another job, {out.job()}")
+    elif taken := next((name for name in ("job.json", "result.json", *names) if (out_dir / name).exists()), None):
+        raise Refusal("bad_out_dir", f"{out_dir}: is in use, since it holds {taken}. Choose another --out-dir.")
+    out_dir.mkdir(parents=True, exist_ok=True)
+    return out

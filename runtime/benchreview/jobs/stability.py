@@ -1,0 +1,100 @@
+"""`bench stability`: how much one model's attempts at one task vary, in score and in code."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, stdev, variance
+from tempfile import TemporaryDirectory
+
+from benchreview.analysis.agreement.attempts import grouped
+from benchreview.analysis.findings import Verdicts, author, judges_score
+from benchreview.analysis.summary import awaits_review
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs.results import reviews_of, standing_verdicts
+from benchreview.jobs.review_plan import check_apart
+from benchreview.jobs.similarity import mean_jaccard, tokens
+from benchreview.jobs.subjects import evidence_of
+from benchreview.store import ReviewJobDir, StabilityDir, StoredJob, TrialDir, open_job
+from benchreview.store.records import TrialResult
+from benchreview.store.snapshot import Snapshot
+from benchreview.store.stability import ScoredAttempt, StabilityGroup, StabilityReport
+from benchreview.store.usage import Usage
+
+
+@dataclass
+class Stability:
+    report: StabilityReport
+    out: StabilityDir
+    work: StoredJob
+    """The job that holds the attempts' files."""
+    trials: dict[str, TrialResult]
+
+    @contextmanager
+    def files_of(self, attempt: ScoredAttempt) -> Iterator[TrialDir | None]:
+        """None for an attempt that left no snapshot."""
+        trial = self.trials[attempt.trial_name]
+        with TemporaryDirectory(prefix="benchreview-") as scratch:
+            yield evidence_of(self.work, trial, Path(scratch), "/app")[0] if trial.agent_run else None
+
+    def save(self) -> None:
+        """Verdicts of an earlier command stay, as long as they are on the same attempts."""
+        earlier = self.out.read()
+        before = {_identity(group): group.verdicts for group in earlier.groups} if earlier else {}
+        for group in self.report.groups:
+            verdicts = (*(given for given in before.get(_identity(group), []) if not given.error), *group.verdicts)
+            group.verdicts = list({verdict.judge.model_dump_json(): verdict for verdict in verdicts}.values())
+        folders = (TrialDir(path.parent) for path in self.out.path.glob("*/reviews"))
+        self.report.usage = Usage.sum(folder.usage()["judges"] for folder in folders)
+        files.write_json(self.out.report, self.report)
+
+
+def _identity(group: StabilityGroup) -> tuple[object, ...]:
+    return group.code_similarity, *(attempt.trial_name for attempt in group.attempts)
+
+
+def measure_stability(path: Path, jobs_dir: Path, out_dir: Path | None = None) -> Stability:
+    """For a job, or for a folder of reviews, whose scores then count. This needs no container."""
+    job = open_job(path)
+    if job.one_trial:
+        raise Refusal("no_job", f"{path}: one trial. Name the job that it belongs to.")
+    work = open_job(ReviewJobDir(job.path).job()) if job.is_review else job
+    out = StabilityDir(out_dir) if out_dir else StabilityDir.beside(jobs_dir / job.name if job.peer else job.path)
+    check_apart(out.path, work)
+    verdicts = standing_verdicts(job, reviews_of(job, jobs_dir))
+    report = StabilityReport(job=os.path.relpath(job.path.resolve(), out.path.resolve()), groups=[], single_attempts=0)
+    stability = Stability(report, out, work, {trial.trial_name: trial for trial in job.trials})
+    for model, by_model in grouped(job.trials, author).items():
+        for task, trials in grouped(by_model, lambda trial: trial.task_name).items():
+            if len(trials) == 1:
+                report.single_attempts += 1
+            else:
+                report.groups.append(_group(stability, model, task, [_attempt(trial, verdicts) for trial in trials]))
+    return stability
+
+
+def _attempt(trial: TrialResult, verdicts: Verdicts) -> ScoredAttempt:
+    if trial.rewards:
+        return ScoredAttempt(trial_name=trial.trial_name, score=trial.rewards.reward, scored_by="reward")
+    score = judges_score(trial, verdicts) if awaits_review(trial) else None
+    return ScoredAttempt(trial_name=trial.trial_name, score=score, scored_by=None if score is None else "judges")
+
+
+def _group(stability: Stability, model: str, task: str, attempts: list[ScoredAttempt]) -> StabilityGroup:
+    def code(attempt: ScoredAttempt) -> set[str]:
+        with stability.files_of(attempt) as folder:
+            return tokens(Snapshot.load(folder.snapshot)) if folder else set()
+
+    scores = [attempt.score for attempt in attempts if attempt.score is not None]
+    return StabilityGroup(
+        model=model,
+        task=task,
+        attempts=attempts,
+        unscored=len(attempts) - len(scores),
+        mean_score=fmean(scores) if scores else None,
+        score_variance=variance(scores) if len(scores) > 1 else None,
+        score_stdev=stdev(scores) if len(scores) > 1 else None,
+        code_similarity=mean_jaccard(map(code, attempts)),
+    )

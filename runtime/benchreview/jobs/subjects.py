@@ -1,0 +1,89 @@
+"""A finished trial, ours or a peer's, made ready for a reviewer without a change to its job."""
+
+import logging
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from benchreview.common import files
+from benchreview.common.errors import Fault
+from benchreview.environment import Environment, Runtime
+from benchreview.review import Subject
+from benchreview.store import StoredJob, TrialDir
+from benchreview.store.records import TrialResult
+from benchreview.task import Stage, Task
+from benchreview.task.compose import Service
+from benchreview.task.settings import Settings
+from benchreview.task.trajectory import Trajectory, as_text
+
+log = logging.getLogger(__name__)
+
+CHANGED = "The task has changed since this run. Nothing of its new version is in the evidence."
+NO_TASK = "The task's files, as they were in this run, are not available: its test is not in the evidence."
+NO_IMAGE = (
+    "The task's own image is not available. This sandbox is plain Debian with Python 3, so the work may fail to run "
+    "here for want of a tool or a file: do not hold that against it."
+)
+
+
+@cache
+def stand_in() -> Task:
+    """Takes the place of a task that cannot be had. Its image ships with us."""
+    folder, settings = files.DATA / "sandboxes/review", Settings()
+    return Task(
+        name="review",
+        path=folder,
+        layout="benchflow",
+        digest="unknown",
+        prompt="(The task's prompt was not saved.)",
+        settings=settings,
+        rubric=None,
+        oracle_dir=None,
+        test_dir=None,
+        stage=Stage(folder / "environment", settings.sandbox, Service()),
+        test_stage=None,
+    )
+
+
+async def review_environment(runtime: Runtime, task: Task | None) -> tuple[Environment, list[str]]:
+    """The task's own if its image can be had, else the shipped one; and what the reviewer must be told."""
+    if task:
+        try:
+            return await runtime.environment(task), []
+        except Fault as fault:
+            if not fault.code.startswith("image_"):
+                raise
+            log.debug("%s", fault.message)
+    return await runtime.environment(stand_in()), [NO_IMAGE]
+
+
+def evidence_of(job: StoredJob, trial: TrialResult, scratch: Path, workspace: str) -> tuple[TrialDir, list[str]]:
+    """The trial in our layout, which for a peer's is a copy in `scratch`; and what it lacks."""
+    folder = job.path / trial.trial_name
+    if job.peer:
+        return TrialDir(scratch), job.peer(folder).stage(TrialDir(scratch), workspace)
+    if link := next((path for path in folder.rglob("*") if path.is_symlink()), None):
+        raise Fault("bad_job", f"{link}: a link, which a trial's folder never holds. It is not followed.")
+    return TrialDir(folder), []
+
+
+def subject_of(trial: TrialResult, task: Task | None, folder: TrialDir, notes: list[str]) -> Subject:
+    got_past_the_test = trial.scoring or trial.test_run or (trial.unscored and trial.unscored.phase == "review")
+    return Subject(
+        trial_name=trial.trial_name,
+        task=replace(task or _as_prompted(folder), name=trial.task_name),
+        snapshot=folder.snapshot,
+        trajectory=folder.trajectory,
+        verifier=folder.verifier,
+        web=folder.web,
+        verifier_reward=0.0 if trial.failure else trial.test_run.reward if trial.test_run else None,
+        notes=tuple(notes if task else [NO_TASK, *notes]),
+        tested=bool(got_past_the_test or (task and not task.test_dir)),
+    )
+
+
+def _as_prompted(folder: TrialDir) -> Task:
+    """All that is known of the task is what the agent was first told."""
+    steps = files.read_model(Trajectory, folder.trajectory).steps if folder.trajectory.is_file() else []
+    prompt = next((as_text(step.message) for step in steps if step.source == "user"), "")
+    return replace(stand_in(), prompt=prompt) if prompt.strip() else stand_in()

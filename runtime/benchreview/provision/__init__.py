@@ -1,1 +1,0 @@
-"""What a sandbox is made from: a task's images, what they hold, and the services that they start."""
