@@ -40,7 +40,7 @@ def run(
 
     async def work(runtime: Runtime) -> Summary:
         folder = create_job(plan, Path(jobs_dir), job)
-        return summarize(folder.path.name, await run_job(folder, runtime))
+        return summarize(folder.path.name, (await run_job(folder, runtime)).trials)
 
     return _within_runtime(plan.options, work)
 
@@ -71,7 +71,7 @@ def review(
 
     async def work(runtime: Runtime) -> Summary:
         folder = review_folder(plan, Path(jobs_dir), _path(out_dir))
-        return summarize(folder.path.name, await run_review(plan, folder, runtime))
+        return summarize(folder.path.name, (await run_review(plan, folder, runtime)).trials)
 
     return _within_runtime(plan.options, work)
 

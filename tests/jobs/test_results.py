@@ -4,7 +4,7 @@ import io
 import pytest
 
 from benchreview.analysis.comparison import compare
-from benchreview.jobs.results import read_findings
+from benchreview.analysis.findings import findings
 from benchreview.store import open_job
 from benchreview.viewer import Library
 from support.finished import harbor_trial, our_job, state
@@ -77,16 +77,16 @@ def test_two_jobs_are_compared_task_by_task(bench, tmp_path):
 
 def test_a_comparison_names_what_else_differs(tmp_path):
     first, second = our_job(tmp_path / "a", {"t": [1, None]}), our_job(tmp_path / "b", {"t": ["honest"]}, digest="e")
-    policies, tasks, unscored = compare(*(read_findings(open_job(job)) for job in (first, second))).warnings
+    policies, tasks, unscored = compare(*(findings(open_job(job)) for job in (first, second))).warnings
     assert "policies differ: tests-only against tests-blockers-quality-v1" in policies
     assert "changed between the jobs, such as t" in tasks
     assert "1 against 0" in unscored
 
 
-def test_a_failed_blocker_lowers_the_judges_score_as_in_the_viewer(tmp_path):
-    folder = SampleJob(tmp_path / "j", "sample/a").add(*[TOP | {"honest": "fail"}] * 2)
-    (score,) = read_findings(open_job(folder.path)).judges_scores.values()
-    assert score == Library(tmp_path).read().trials[0].attempt.judges_score == 6 / 8
+def test_the_judges_score_leaves_out_the_reviewer_as_in_the_viewer(tmp_path):
+    folder = SampleJob(tmp_path / "j", "sample/a").add(TOP, TOP | {"honest": "fail"})
+    (score,) = findings(open_job(folder.path)).judges_scores.values()
+    assert score == Library(tmp_path).read().trials[0].judges_score == 6 / 8
 
 
 @pytest.mark.parametrize("command", ["results", "review", "resume", "stability"])

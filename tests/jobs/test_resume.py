@@ -76,12 +76,12 @@ def test_run_bits_that_a_move_lost_are_restored_exactly(tmp_path, runnable):
     assert files.folder_digest(moved / "tasks") == files.folder_digest(job.path / "tasks")
 
 
-def test_a_lost_empty_folder_is_named(tmp_path):
+def test_a_lost_empty_folder_is_restored(tmp_path):
     (make_task(tmp_path / "t") / "environment/empty").mkdir()
     job = create_job(plan_job(tmp_path / "t", Options()), tmp_path / "jobs", "j")
     (job.task("t") / "environment/empty").rmdir()
-    with pytest.raises(Refusal, match="has lost an empty folder"):
-        plan_resume(job.path, {})
+    plan_resume(job.path, {})
+    assert (job.task("t") / "environment/empty").is_dir()
 
 
 def test_a_changed_option_is_refused_by_name(job):

@@ -6,8 +6,7 @@ import pytest
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.store import ReviewJobDir
-from benchreview.store.records import NOT_REVIEWED, Cause, PlannedTrial
-from benchreview.store.stability import ReviewRecord
+from benchreview.store.records import NOT_REVIEWED, Cause, PlannedTrial, ReviewRecord, TrialResult
 from benchreview.viewer import Library, queue
 from benchreview.viewer.ranking import board_of, sign
 from benchreview.viewer.scores import save_score
@@ -111,7 +110,7 @@ def test_a_signature_holds_until_any_score_changes(jobs):
 
 
 def rewrite(folder, change):
-    change(result := folder.read())
+    change(result := files.read_model(TrialResult, folder.result))
     files.write_json(folder.result, result)
 
 
@@ -128,7 +127,7 @@ def test_imported_work_is_ranked_by_later_judges_and_a_missing_page_by_the_minim
     files.write_json(
         later.record, ReviewRecord(name="r", version="0", job="../pages", harness="benchreview", trials=planned)
     )
-    assert {t.folder: t.attempt.judges_score for t in library.read().trials} == {present: 1, missing: 0}
+    assert {t.folder: t.judges_score for t in library.read().trials} == {present: 1, missing: 0}
     assert board_of(library.read()).rows[0].scores["judges"].value == 0.5
 
 

@@ -7,8 +7,8 @@ from urllib.parse import urljoin
 from benchreview.common import files
 from benchreview.sandbox import Member
 from benchreview.store import ReviewJobDir, StabilityDir, validation
-from benchreview.store.records import Citation, PlannedTrial
-from benchreview.store.stability import ReviewRecord, ScoredAttempt, StabilityGroup, StabilityReport, StabilityVerdict
+from benchreview.store.records import Citation, PlannedTrial, ReviewRecord
+from benchreview.store.stability import ScoredAttempt, StabilityGroup, StabilityReport, StabilityVerdict
 from benchreview.store.usage import Usage
 from benchreview.task.trajectory import AgentInfo, Trajectory
 from benchreview.viewer.export import export_site

@@ -1,18 +1,16 @@
 """A job's totals together with what its verdicts say. Worked out on reading, and never stored."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from benchreview.analysis.agreement.attempts import Attempt, grouped, numbers, scales_of
+from benchreview.analysis.agreement.attempts import grouped, medians, numbers, scales_of, weighted_mean
 from benchreview.analysis.intervals import Interval, mean_interval
 from benchreview.analysis.summary import Summary, passes, rewards, summarize
-from benchreview.store.records import ReviewReport, TrialResult
-from benchreview.store.stability import Harness
-
-Verdicts = Mapping[str, Sequence[ReviewReport]]
-"""The reports that stand, by trial name."""
+from benchreview.store import StoredJob
+from benchreview.store.records import Harness, ReviewReport, TrialResult
+from benchreview.store.verdicts import Verdict
 
 
 class Rater(BaseModel):
@@ -44,25 +42,36 @@ class Findings(Summary):
     """By trial, for those that have one."""
     reviews: list[ReviewReport] | None = None
     """The reports themselves, where they were asked for."""
+    problems: list[str]
+    """Files of the job that could not be read."""
 
 
 def author(trial: TrialResult) -> str:
     return trial.model or trial.agent
 
 
-def judges_score(trial: TrialResult, verdicts: Verdicts) -> float | None:
-    """The weighted mean of each criterion's median. Work that left nothing to judge gets the minimum."""
-    reports = [r for r in verdicts[trial.trial_name] if r.id != trial.review and r.rubric and r.rubric.weighted]
-    if not reports or not (rubric := reports[-1].rubric):
-        return 0.0 if trial.failure else None
-    ratings = {report.id: numbers(report.values) for report in reports if report.rubric == rubric}
-    return Attempt(trial.trial_name, trial.task_name, author(trial), scales_of(rubric), ratings).judges_score
+def judges_scores(job: StoredJob) -> dict[str, float]:
+    """By trial, the weighted mean of each criterion's median across the judges. The deciding reviewer is no judge.
+
+    Work that left nothing to judge gets 0, once any other trial has been judged.
+    """
+    scores = {}
+    for trial in job.trials:
+        votes = [v for v in job.votes[trial.trial_name] if v.id != trial.review and v.rubric and v.rubric.weighted]
+        if votes and (rubric := max(votes, key=lambda vote: vote.started_at).rubric):
+            scales = scales_of(rubric)
+            given = (
+                numbers({name: v.values[name] for name in v.values if name in scales})
+                for v in votes
+                if v.rubric == rubric
+            )
+            scores[trial.trial_name] = weighted_mean(medians(given), scales) or 0.0
+    return {trial.trial_name: 0.0 for trial in job.trials if trial.failure and scores} | scores
 
 
-def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdicts: Verdicts) -> Findings:
-    scores = {trial.trial_name: score for trial in trials if (score := judges_score(trial, verdicts)) is not None}
-    if all(trial.failure for trial in trials if trial.trial_name in scores):  # no judge has been asked
-        scores = {}
+def findings(job: StoredJob) -> Findings:
+    """With the reports themselves for one trial and for a folder of reviews."""
+    trials, scores = job.trials, judges_scores(job)
 
     def share(name: str, part: list[TrialResult]) -> Share:
         sample = [(trial.task_name, scores[trial.trial_name]) for trial in part if trial.trial_name in scores]
@@ -76,11 +85,13 @@ def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdict
             judges_score=mean_interval(sample),
         )
 
-    reports = [report for trial in trials for report in verdicts[trial.trial_name]]
-    raters = grouped(reports, lambda report: f"{report.role == 'judge'} {report.reviewer.label}")
+    votes = [vote for trial in trials for vote in job.votes[trial.trial_name]]
+    raters = grouped(votes, lambda vote: f"{vote.role == 'judge'} {vote.reviewer.label}")
     return Findings(
-        **dict(summarize(name, trials)),
-        harness=harness,
+        **dict(summarize(job.name, trials)),
+        harness=job.harness,
+        reviews=[vote.report() for vote in votes] if job.one_trial or job.is_review else None,
+        problems=list(job.problems),
         tasks=[share(*group) for group in grouped(trials, lambda trial: trial.task_name).items()],
         models=[share(*group) for group in grouped(trials, author).items()],
         judges_scores=scores,
@@ -88,10 +99,10 @@ def findings(name: str, harness: Harness, trials: Sequence[TrialResult], verdict
     )
 
 
-def _rater(reports: Sequence[ReviewReport]) -> Rater:
+def _rater(votes: Sequence[Verdict]) -> Rater:
     criteria: dict[str, Counter[str]] = {}
-    for report in reports:
-        for name, check in report.checks.items():
-            criteria.setdefault(name, Counter())[check.outcome or f"{check.score or 0:g}"] += 1
+    for vote in votes:
+        for name, value in vote.values.items():
+            criteria.setdefault(name, Counter())[value if isinstance(value, str) else f"{value:g}"] += 1
     counts = {name: dict(sorted(tally.items())) for name, tally in criteria.items()}
-    return Rater(role=reports[0].role, name=reports[0].reviewer.label, verdicts=len(reports), criteria=counts)
+    return Rater(role=votes[0].role, name=votes[0].reviewer.label, verdicts=len(votes), criteria=counts)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from benchreview.analysis.intervals import Interval, mean_interval
-from benchreview.store.records import NOT_REVIEWED, TrialResult
+from benchreview.store.records import TrialResult
 from benchreview.store.usage import Usage
 
 
@@ -21,6 +21,13 @@ class Totals(BaseModel):
     mean_reward: float | None
     """Over the scored trials."""
     mean_reward_interval: Interval | None
+    mean_reward_of_all: float | None
+    """With 0 for each unscored trial."""
+    running: int
+    """Unscored trials that a controller is working on, or will come to."""
+    overruled: int
+    contested: int
+    """Passes that depend on a file which the agent changed and the test relies on."""
     policies: list[str]
     failed_blockers: dict[str, int]
     unscored_causes: dict[str, int]
@@ -32,14 +39,9 @@ class Summary(Totals):
     trials: list[TrialResult]
 
 
-def awaits_review(trial: TrialResult) -> bool:
-    """Imported work with no test: nothing is amiss, and only a reviewer can score it."""
-    return trial.unscored == NOT_REVIEWED
-
-
 def _too_early(trials: Sequence[TrialResult]) -> bool:
     """Only missing pages have a score yet, and those alone would make any job look like a total failure."""
-    return any(map(awaits_review, trials)) and all(trial.failure for trial in trials if trial.scoring)
+    return any(trial.awaits_review for trial in trials) and all(trial.failure for trial in trials if trial.scoring)
 
 
 def passes(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
@@ -69,6 +71,10 @@ def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:
         pass_rate_interval=rate,
         mean_reward=mean.value if mean else None,
         mean_reward_interval=mean,
+        mean_reward_of_all=mean.value * len(scorings) / len(trials) if mean else None,
+        running=sum(trial.is_running for trial in trials),
+        overruled=sum(bool(trial.rulings) for trial in trials),
+        contested=sum(bool(trial.isolation.contested) for trial in trials),
         policies=sorted({scoring.policy for scoring in scorings}),
         failed_blockers=dict(Counter(name for scoring in scorings for name in scoring.failed_blockers).most_common()),
         unscored_causes=dict(Counter(trial.unscored.code for trial in trials if trial.unscored).most_common()),

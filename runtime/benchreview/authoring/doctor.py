@@ -89,7 +89,7 @@ async def _sealed_sandbox(backend: Backend) -> Item:
 
 def _cache() -> Item:
     try:
-        folder = files.cache_dir()
+        (folder := files.cache_home()).mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:
         detail = f"{explain(error).message}. Set BENCHREVIEW_CACHE to a folder that you can write."

@@ -2,10 +2,12 @@
 
 import atexit
 import gc
+import io
 import os
 import signal
 import sys
 from importlib import import_module
+from typing import Any, TextIO
 
 import typer
 
@@ -18,6 +20,8 @@ COMMANDS = (
     "validate",
     "results",
     "resume",
+    "regrade",
+    "overrule",
     "capture",
     "import_",
     "stability",
@@ -43,11 +47,25 @@ def _top(
     """Grade AI agents' work with a test and a sealed, validated reviewer."""
 
 
+class _Pipe(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def _outliving_its_reader(stream: TextIO) -> TextIO:
+    """A job goes on after `head` has closed its pipe."""
+    raw = io.BufferedWriter(_Pipe(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", line_buffering=True)
+
+
 def main() -> None:
     # Imports make a million lasting objects. Collecting among them, then and at exit, costs a fifth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout, sys.stderr = map(_outliving_its_reader, (sys.stdout, sys.stderr))
     app = typer.Typer(
         callback=_top,
         no_args_is_help=True,

@@ -10,9 +10,10 @@ def print_forecast(forecast: Forecast, *, as_json: bool) -> None:
         return
     say("Dry run: nothing is started, stored or spent.", "bold")
     say()
+    columns = ["trials", *(["tests"] if any(task.tests is not None for task in forecast.tasks) else []), "reviews"]
     table(
-        ["Task", "Trials", "Reviews"],
-        ([task.name, str(task.trials), str(task.reviews)] for task in forecast.tasks if not task.refused),
+        ["Task", *map(str.capitalize, columns)],
+        ([task.name, *(str(getattr(task, name)) for name in columns)] for task in forecast.tasks if not task.refused),
     )
     for task in forecast.tasks:
         if task.refused:

@@ -55,6 +55,22 @@ def concurrency(
     return {"concurrency": concurrency}
 
 
+def adjustments(
+    concurrency: Annotated[
+        int | None, Option("-j", "--concurrency", min=1, metavar="N", help="How many run at once.")
+    ] = None,
+    reviewer_concurrency: Annotated[int | None, Option(min=1, metavar="N", help="Reviews at once.")] = None,
+    reviewer_timeout_sec: Annotated[float | None, Option(metavar="SECONDS", help="The time for one review.")] = None,
+) -> Fields:
+    """Only what was given, so that a stored job keeps the rest."""
+    given = {
+        "concurrency": concurrency,
+        "reviewer_concurrency": reviewer_concurrency,
+        "reviewer_timeout_sec": reviewer_timeout_sec,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def reviewer(
     reviewer_agent: Annotated[str, Option(metavar="AGENT", help="builtin, script:PATH, claude or codex.")] = "builtin",
     reviewer_model: Annotated[

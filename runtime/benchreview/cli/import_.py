@@ -28,14 +28,13 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Make a job from pages that were made elsewhere, and record each in a browser."""
-    from benchreview.analysis.summary import awaits_review
+    from benchreview.analysis.findings import findings
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
     from benchreview.jobs import run_job
     from benchreview.jobs.importing import create_imported_job, plan_import
-    from benchreview.jobs.results import read_findings
     from benchreview.store import JobDir, StoredJob
     from benchreview.task.options import AgentSpec
     from benchreview.validation import apply_status
@@ -50,13 +49,13 @@ def command(
         async with start_runtime(plan.job.options) as runtime:
             folder = await create_imported_job(plan, runtime, jobs_dir, job)
             with Progress() as progress:
-                return StoredJob(folder.path, await run_job(folder, runtime, progress))
+                return await run_job(folder, runtime, progress)
 
     made = run_until_interrupted(main, lambda: f"Go on with: bench resume {folder.path}" if folder else "")
     if as_json:
-        print(read_findings(made).model_dump_json(indent=2))
+        print(findings(made).model_dump_json(indent=2))
     else:
-        print_job(read_findings(made), made)
-    if not plan.job.options.judges and any(map(awaits_review, made.trials)):
+        print_job(findings(made), made)
+    if not plan.job.options.judges and any(trial.awaits_review for trial in made.trials):
         say(f"Next: bench review {made.path} --judge AGENT=MODEL", console=err)
-    raise Exit(int(any(trial.unscored and not awaits_review(trial) for trial in made.trials)))
+    raise Exit(int(any(trial.unscored and not trial.awaits_review for trial in made.trials)))

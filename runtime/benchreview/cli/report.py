@@ -1,27 +1,26 @@
 """The summary of a job: each trial's score and why, the totals and the cost."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from benchreview.analysis.findings import Findings, Share, author
 from benchreview.analysis.intervals import Interval
 from benchreview.analysis.summary import Summary
 from benchreview.cli.terminal import number, say, spending, table
-from benchreview.jobs.results import read_findings
-from benchreview.store import JobDir, StoredJob
+from benchreview.store import StoredJob
 from benchreview.store.records import Check, Citation, ReviewReport, TrialResult
+from benchreview.store.usage import Usage
+
+if TYPE_CHECKING:
+    from benchreview.jobs.regrade import Regraded
 
 MAX_ROWS, MAX_REASONS = 50, 30
 
 
-def print_summary(summary: Summary, job: JobDir) -> None:
-    stored = StoredJob(job.path, summary.trials)
-    print_job(read_findings(stored), stored)
-
-
 def print_job(found: Findings, job: StoredJob) -> None:
     if found.total <= MAX_ROWS:
-        _print_trials(found)
+        print_trials(found)
     _print_reasons(job)
     if 1 < len(found.tasks) <= MAX_ROWS and len(found.tasks) < found.total:
         _print_shares("Task", found.tasks)
@@ -30,11 +29,11 @@ def print_job(found: Findings, job: StoredJob) -> None:
     if found.raters and (job.is_review or found.total > 5 or any(rater.role == "judge" for rater in found.raters)):
         _print_raters(found)
     say()
-    print_totals(found)
+    print_totals(found, judged=found.judges_scores)
     say(f"{'Reviews' if job.is_review else 'Job'}: {job.path}")
 
 
-def _print_trials(found: Findings) -> None:
+def print_trials(found: Findings) -> None:
     more = {"Model": [author(trial) for trial in found.trials]} if len(found.models) > 1 else {}
     if found.judges_scores:
         more["Judges' score"] = [number(found.judges_scores.get(trial.trial_name)) for trial in found.trials]
@@ -45,14 +44,16 @@ def _print_trials(found: Findings) -> None:
 def _print_reasons(job: StoredJob) -> None:
     groups: dict[tuple[str, ...], list[str]] = {}
     for trial in job.trials:
-        verdict = next((report for report in job.verdicts(trial) if report.role == "reviewer"), None)
-        if reasons := (*_reasons(trial), *_checks(verdict, every=len(job.trials) <= 5)):
-            groups.setdefault(reasons, []).append(trial.trial_name)
-    for reasons, names in list(groups.items())[:MAX_REASONS]:
+        verdict = next((vote for vote in job.votes[trial.trial_name] if vote.id == trial.review), None)
+        every = len(job.trials) <= 5
+        report = verdict.report() if verdict and (every or "fail" in verdict.values.values()) else None
+        if lines := (*reasons(trial), *_checks(report, every=every)):
+            groups.setdefault(lines, []).append(trial.trial_name)
+    for lines, names in list(groups.items())[:MAX_REASONS]:
         say()
         say(names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else ""), "bold")
-        for reason in reasons:
-            say(reason, indent=2)
+        for line in lines:
+            say(line, indent=2)
     if len(groups) > MAX_REASONS:
         say(f"For {len(groups) - MAX_REASONS} more reasons, use bench results with --csv, or on one trial.")
 
@@ -80,28 +81,51 @@ def _print_raters(found: Findings) -> None:
     table(["Criterion", *(f"{rater.role} {rater.name}" for rater in found.raters)], rows)
 
 
-def print_totals(summary: Summary) -> None:
-    rate = summary.pass_rate
-    outcomes = "" if rate is None else f"{summary.passed} passed ({rate:.0%}), {summary.failed} failed, "
-    mean = f"Mean reward {number(summary.mean_reward)}."
-    say(f"{summary.total} trial(s): {outcomes}{summary.unscored} unscored. {mean}", "bold")
+def print_regrade(report: "Regraded") -> None:
+    if report.changed:
+        table(("Trial", "Before", "After"), ([c.trial_name, str(c.before), str(c.after)] for c in report.changed))
+    for name, why in report.unfinished.items():
+        say(f"{name} is not fully regraded: {why}", "yellow")
+    kept = f", {len(report.kept)} could not be regraded" if report.kept else ""
+    say(f"{report.regraded} trial(s) regraded, {len(report.changed)} changed{kept}.", "bold")
+    print_totals(report)
+
+
+def print_totals(summary: Summary, judged: Collection[str] = ()) -> None:
+    """`judged` names the trials that have a judges' score. Imported pages have no other."""
+    rate, scored = summary.pass_rate, summary.passed + summary.failed
+    advised = sum(trial.awaits_review and trial.trial_name in judged for trial in summary.trials)
+    counts = [f"{summary.passed} passed ({rate:.0%})", f"{summary.failed} failed"] if rate is not None else []
+    counts += [f"{count} {word}" for word, count in (("judged", advised), ("running", summary.running)) if count]
+    counts.append(f"{summary.unscored - advised - summary.running} unscored")
+    mean = "" if summary.mean_reward is None else f" Mean reward {number(summary.mean_reward)}."
+    if mean and summary.unscored:
+        rest = f"{number(summary.mean_reward_of_all)} with the other {summary.unscored} at 0"
+        mean = f"{mean[:-1]} over {scored} of {summary.total} trials, and {rest}."
+    say(f"{summary.total} trial(s): {', '.join(counts)}.{mean}", "bold")
     intervals = {"pass rate": (summary.pass_rate_interval, ".0%"), "mean reward": (summary.mean_reward_interval, ".2f")}
     for name, (interval, form) in intervals.items():
         if interval and interval.n > 1:
             say(f"95% interval of the {name}: {interval.low:{form}} to {interval.high:{form}}, {scope(interval)}")
-    if summary.unscored_causes:
-        say(f"Unscored: {_counts(summary.unscored_causes)}")
+    if causes := Counter(summary.unscored_causes) - Counter(running=summary.running, not_reviewed=advised):
+        say(f"Unscored: {_counts(causes)}")
+    if summary.overruled:
+        say(f"Overruled by a person: {summary.overruled} trial(s)")
+    if summary.contested:
+        say(f"Contested: {summary.contested} trial(s) pass only with their changes to files that the test relies on")
     if summary.failed_blockers:
         say(f"Blockers that failed: {_counts(summary.failed_blockers)}")
     if len(summary.policies) > 1:
         say(f"These trials are scored under different policies: {', '.join(summary.policies)}", "yellow")
-    _print_cost(summary)
+    print_cost(summary)
 
 
-def _print_cost(summary: Summary) -> None:
+def print_cost(summary: Summary) -> None:
     for role, usage in summary.usage.items():
         if usage.total_tokens or role in ("agent", "reviewer"):
-            say(f"{role.capitalize()} cost: {spending(usage)}")
+            say(f"{role_name(role)} cost: {spending(usage)}")
+    if sum(bool(usage.total_tokens) for usage in summary.usage.values()) > 1:
+        say(f"Total cost: {spending(Usage.sum(summary.usage.values()))}")
     reviewers = Counter((t.reviewer.label, t.reviewer.validation) for t in summary.trials if t.reviewer)
     for (label, validation), count in reviewers.items():
         say(f"Reviewer {label}: {validation}, on {count} trial(s)")
@@ -112,24 +136,8 @@ def _print_cost(summary: Summary) -> None:
         say(f"{len(notes) - MAX_REASONS} more notes are in the output of --json.")
 
 
-def print_trial(found: Findings) -> None:
-    """One trial, with each verdict in full."""
-    (trial,) = found.trials
-    _print_trials(found)
-    say(f"Task {trial.task_name}, agent {trial.agent}" + (f", model {trial.model}" if trial.model else ""))
-    for reason in _reasons(trial):
-        say(reason, indent=2)
-    for report in found.reviews or []:
-        say()
-        say(f"{report.role.capitalize()} {report.reviewer.label}", "bold")
-        for line in filter(None, [report.summary, *(f"It was told: {note}" for note in report.notes)]):
-            say(line, indent=2)
-        for name, check in report.checks.items():
-            say(f"{name}: {value_of(check)}. {check.explanation}", "red" if check.outcome == "fail" else "", indent=2)
-            for citation in check.evidence:
-                say(cited(citation), "dim", indent=4)
-    say()
-    _print_cost(found)
+def role_name(role: str) -> str:
+    return role.replace("_", " ").capitalize()
 
 
 def span(interval: Interval | None, form: str = ".2f") -> str:
@@ -162,7 +170,7 @@ def _row(trial: TrialResult) -> list[str]:
     )
     return [
         trial.trial_name,
-        trial.status,
+        "running" if trial.is_running else trial.status,
         number(scoring.verifier_reward if scoring else trial.test_run.reward if trial.test_run else None),
         blockers,
         number(scoring.rubric_reward if scoring else None),
@@ -171,8 +179,10 @@ def _row(trial: TrialResult) -> list[str]:
     ]
 
 
-def _reasons(trial: TrialResult) -> Iterator[str]:
-    if trial.unscored:
+def reasons(trial: TrialResult) -> Iterator[str]:
+    if trial.unscored and trial.is_running:
+        yield f"running: {trial.unscored.message}"
+    elif trial.unscored:
         yield f"unscored in its {trial.unscored.phase} phase ({trial.unscored.code}): {trial.unscored.message}"
     elif trial.failure:
         yield f"failed ({trial.failure.code}): {trial.failure.message}"
@@ -180,6 +190,13 @@ def _reasons(trial: TrialResult) -> Iterator[str]:
         yield f"the test failed, with reward {number(trial.scoring.verifier_reward)}"
         for item in [item for item in trial.isolation.set_aside if not item.path.endswith(".pyc")][:5]:
             yield f"the test did not see {item.path}: {item.reason}"
+        for attempt in trial.test_run.denied[:5] if trial.test_run else ():
+            yield f"during the test, the work was not allowed to {attempt}"
+    for file in trial.isolation.contested[:10]:
+        yield f"contested: the pass depends on the change to {file.path}, which is {file.ruling} (by {file.by})"
+    for ruling in trial.rulings:
+        values = ", ".join(f"{name}={v if isinstance(v, str) else format(v, 'g')}" for name, v in ruling.values.items())
+        yield f"overruled by {ruling.who} on {ruling.at[:10]} ({values}): {ruling.why}"
     if trial.agent_run and trial.agent_run.timed_out:
         yield "the agent ran out of time"
     for error in trial.review_errors:

@@ -20,10 +20,11 @@ def command(
 ) -> None:
     """List jobs, read one job or trial, or compare two jobs."""
     from benchreview.analysis.comparison import compare
+    from benchreview.analysis.findings import findings
     from benchreview.cli import results_views as views
-    from benchreview.jobs.results import list_jobs, read_findings, reviews_of
+    from benchreview.jobs.results import list_jobs
     from benchreview.store import find_jobs, locate, open_job
-    from benchreview.store.loader import recognise
+    from benchreview.store.loader import is_job, is_trial
 
     if as_json and as_csv:
         raise Refusal("bad_flags", "give --json or --csv, not both")
@@ -31,12 +32,10 @@ def command(
     if not first:
         return views.show_list(list_jobs(jobs_dir), jobs_dir, form)
     first = locate(first, jobs_dir)
-    job = recognise(first)
-    if not job and not second and find_jobs(first):
+    if not (second or is_job(first) or is_trial(first)) and find_jobs(first):
         return views.show_list(list_jobs(first), first, form)
-    job = job or open_job(first)
+    job = open_job(first, jobs_dir)
     if second:
-        both = (read_findings(one, reviews_of(one, jobs_dir)) for one in (job, open_job(locate(second, jobs_dir))))
-        return views.show_comparison(compare(*both), form)
-    later = reviews_of(job, jobs_dir)
-    return views.show_job(read_findings(job, later), job, later, form)
+        other = open_job(locate(second, jobs_dir), jobs_dir)
+        return views.show_comparison(compare(findings(job), findings(other)), form)
+    return views.show_job(findings(job), job, form)

@@ -11,11 +11,12 @@ from pydantic import RootModel
 from benchreview.analysis.comparison import Comparison, TaskPair
 from benchreview.analysis.findings import Findings, Share
 from benchreview.analysis.intervals import Interval
-from benchreview.cli.report import MAX_ROWS, cited, print_job, print_trial, scope, span, value_of
-from benchreview.cli.terminal import number, plain, say, spending, table
+from benchreview.cli.explanation import print_trial
+from benchreview.cli.report import MAX_ROWS, cited, print_job, role_name, scope, span, value_of
+from benchreview.cli.terminal import err, number, plain, say, spending, table
 from benchreview.common.tables import format_table
 from benchreview.jobs.results import Listed
-from benchreview.store import ReviewJobDir, StoredJob
+from benchreview.store import StoredJob
 from benchreview.store.records import TrialResult
 from benchreview.store.usage import Usage
 
@@ -36,18 +37,20 @@ def show_list(jobs: list[Listed], jobs_dir: Path, form: Form) -> None:
             say(f"Cannot be read: {job.error}", "yellow")
 
 
-def show_job(found: Findings, job: StoredJob, later: list[ReviewJobDir], form: Form) -> None:
+def show_job(found: Findings, job: StoredJob, form: Form) -> None:
+    for problem in job.problems:
+        say(f"Cannot be read: {problem}", "yellow", console=err)
     if form == "json":
         print(found.model_dump_json(indent=2))
     elif form == "csv":
         print_csv((job.one_trial and _verdict_rows(found)) or [_trial_row(trial, found) for trial in found.trials])
     else:
         if job.one_trial:
-            print_trial(found)
+            print_trial(found, job)
         else:
             print_job(found, job)
-        for folder in later:
-            say(f"Reviewed later in: {os.path.relpath(folder.path)}")
+        for folder in job.review_jobs:
+            say(f"Reviewed later in: {os.path.relpath(folder)}")
 
 
 def show_comparison(comparison: Comparison, form: Form) -> None:
@@ -75,7 +78,7 @@ def _print_comparison(comparison: Comparison) -> None:
         ["Unscored", *(str(job.unscored) for job in jobs)],
         ["Pass rate", *(span(job.pass_rate_interval, ".0%") for job in jobs)],
         ["Mean reward", *(span(job.mean_reward_interval) for job in jobs)],
-        *([f"{role.capitalize()} cost", *(spending(job.usage.get(role, Usage())) for job in jobs)] for role in roles),
+        *([f"{role_name(role)} cost", *(spending(job.usage.get(role, Usage())) for job in jobs)] for role in roles),
     ]
     table(["", *(job.job for job in jobs)], rows)
     moved = [pair for pair in comparison.tasks if _outcome(pair.first) != _outcome(pair.second)]
@@ -151,6 +154,8 @@ def _trial_row(trial: TrialResult, found: Findings) -> Row:
         "message": cause.message if cause else None,
         "test_isolation": trial.isolation.test,
         **_costs(trial.usage),
+        "overruled_by": " ".join(ruling.who for ruling in trial.rulings),
+        "contested": " ".join(item.path for item in trial.isolation.contested),
     }
 
 

@@ -8,15 +8,10 @@ from typer import Argument, Option
 from benchreview.cli import flags, model_flags
 
 
-@flags.with_flags(model_flags.model_access)
+@flags.with_flags(flags.adjustments, model_flags.model_access)
 def command(
     fields: flags.Fields,
     path: Annotated[Path, Argument(metavar="JOB")],
-    concurrency: Annotated[
-        int | None, Option("-j", "--concurrency", min=1, metavar="N", help="How many run at once.")
-    ] = None,
-    reviewer_concurrency: Annotated[int | None, Option(min=1, metavar="N", help="Reviews at once.")] = None,
-    reviewer_timeout_sec: Annotated[float | None, Option(metavar="SECONDS", help="The time for one review.")] = None,
     as_stored: Annotated[
         bool, Option("--as-stored", help="Use the job's copies of tasks and scripts that have changed since.")
     ] = False,
@@ -37,12 +32,6 @@ def command(
     from benchreview.jobs import plan_resume
     from benchreview.store import locate
 
-    given = {
-        "concurrency": concurrency,
-        "reviewer_concurrency": reviewer_concurrency,
-        "reviewer_timeout_sec": reviewer_timeout_sec,
-    }
-    fields |= {name: value for name, value in given.items() if value is not None}
     job, options = plan_resume(locate(path, jobs_dir), fields, as_stored=as_stored)
     reviewer = options.reviewer
     for flag, typed, stored in (
@@ -57,4 +46,4 @@ def command(
                 f"{flag} {typed} changes the configuration: {job.path} has {stored or 'none'}. "
                 "Start a new job, or use `bench review` for another reviewer.",
             )
-    execute(options, lambda: job, as_json=as_json, fail_under=fail_under)
+    execute(options, lambda: job, as_json=as_json, fail_under=fail_under, name="resume")

@@ -96,17 +96,16 @@ def command(
     else:
         say("No trial of this job is of that kind, so there is nothing to review.", "yellow", console=err)
         if as_json:
-            print(findings(plan.job.name, plan.job.harness, [], {}).model_dump_json(indent=2))
+            print(findings(plan.job.only(())).model_dump_json(indent=2))
 
 
 def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_json: bool) -> None:
-    from benchreview.analysis.summary import awaits_review
+    from benchreview.analysis.findings import findings
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
     from benchreview.jobs import review_folder, run_review
-    from benchreview.jobs.results import read_findings
     from benchreview.store import ReviewJobDir, StoredJob
 
     out: ReviewJobDir | None = None
@@ -116,13 +115,13 @@ def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_jso
         async with start_runtime(plan.options) as runtime:
             out = review_folder(plan, jobs_dir, out_dir)
             with Progress() as progress:
-                return StoredJob(out.path, await run_review(plan, out, runtime, progress))
+                return await run_review(plan, out, runtime, progress)
 
     reviewed = run_until_interrupted(main, lambda: f"To go on, run it again with --out-dir {out.path}" if out else "")
     if as_json:
-        print(read_findings(reviewed).model_dump_json(indent=2))
+        print(findings(reviewed).model_dump_json(indent=2))
     else:
-        print_job(read_findings(reviewed), reviewed)
+        print_job(findings(reviewed), reviewed)
     if any(trial.review_errors for trial in reviewed.trials):
         say(f"Some verdicts are missing. To get only those, run it again with --out-dir {reviewed.path}", console=err)
-    raise Exit(int(any(t.review_errors or (t.unscored and not awaits_review(t)) for t in reviewed.trials)))
+    raise Exit(int(any(t.review_errors or (t.unscored and not t.awaits_review) for t in reviewed.trials)))

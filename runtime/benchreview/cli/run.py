@@ -11,7 +11,8 @@ from benchreview.cli.interrupts import run_until_interrupted
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from benchreview.store import JobDir
+    from benchreview.store import JobDir, StoredJob
+    from benchreview.store.facts import Command
     from benchreview.task.options import Options
 
 
@@ -66,34 +67,40 @@ def command(
 
 
 def execute(
-    options: "Options", get_job: "Callable[[], JobDir]", *, as_json: bool, fail_under: float | None = None
+    options: "Options",
+    get_job: "Callable[[], JobDir]",
+    *,
+    as_json: bool,
+    fail_under: float | None = None,
+    name: "Command" = "run",
 ) -> None:
     """Run what a job lacks, print its summary and set the exit status. No job is made unless the backend answers."""
-    from benchreview.analysis.summary import Summary, awaits_review, summarize
+    from benchreview.analysis.findings import findings
+    from benchreview.analysis.summary import summarize
     from benchreview.cli.progress import Progress
-    from benchreview.cli.report import print_summary
+    from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, number, say
     from benchreview.environment import start_runtime
     from benchreview.jobs import run_job
 
     job: JobDir | None = None
 
-    async def main() -> Summary:
+    async def main() -> "StoredJob":
         nonlocal job
         async with start_runtime(options) as runtime:
             job = get_job()
             with Progress() as progress:
-                return summarize(job.path.name, await run_job(job, runtime, progress))
+                return await run_job(job, runtime, progress, name)
 
-    summary = run_until_interrupted(main, lambda: f"Go on with: bench resume {job.path}" if job else "")
-    assert job
+    stored = run_until_interrupted(main, lambda: f"Go on with: bench resume {job.path}" if job else "")
+    summary = summarize(stored.name, stored.trials)
     if as_json:
         print(summary.model_dump_json(indent=2))
     else:
-        print_summary(summary, job)
+        print_job(findings(stored), stored)
     missed = fail_under is not None and (summary.mean_reward or 0) < fail_under - 1e-9
     if missed:
         say(
             f"The mean reward, {number(summary.mean_reward)}, is under --fail-under {fail_under:g}.", "red", console=err
         )
-    raise Exit(int(missed or any(trial.unscored and not awaits_review(trial) for trial in summary.trials)))
+    raise Exit(int(missed or any(trial.unscored and not trial.awaits_review for trial in summary.trials)))

@@ -1,6 +1,7 @@
 """Printing. Whatever a task, an agent or a reviewer wrote reaches the terminal as plain text."""
 
 import logging
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -55,9 +56,9 @@ def spending(usage: Usage) -> str:
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage(), "yellow" if record.levelno >= logging.WARNING else "dim", console=err)
+        say(self.format(record), "yellow" if record.levelno >= logging.WARNING else "dim", console=err)
 
 
 _log = logging.getLogger("benchreview")
 _log.addHandler(_ToStandardError())
-_log.setLevel(logging.INFO)
+_log.setLevel(logging.DEBUG if os.environ.get("BENCHREVIEW_DEBUG") else logging.INFO)

@@ -2,18 +2,23 @@
 
 import hashlib
 import json
+import logging
 import os
 import secrets
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from benchreview.common.errors import Refusal
+
+log = logging.getLogger(__name__)
 
 DATA = Path(str(files("benchreview"))) / "data"
 MAX_TEXT_BYTES = 4 * 2**20
@@ -21,12 +26,27 @@ MAX_TEXT_BYTES = 4 * 2**20
 Model = TypeVar("Model", bound=BaseModel)
 
 
-def cache_dir(*parts: str) -> Path:
-    """A folder for what can be worked out again."""
+def cache_home() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(os.environ.get("BENCHREVIEW_CACHE") or home / "benchreview", *parts)
-    folder.mkdir(parents=True, exist_ok=True)
+    return Path(os.environ.get("BENCHREVIEW_CACHE") or home / "benchreview")
+
+
+def cache_dir(*parts: str) -> Path:
+    """A folder for what can be worked out again. If the cache cannot be written, it lasts for this command alone."""
+    folder = cache_home().joinpath(*parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        folder = Path(_spare_cache(error.strerror).name, *parts)
+        folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+@cache
+def _spare_cache(reason: str | None) -> TemporaryDirectory[str]:
+    log.warning("%s cannot be written (%s), so nothing is cached for later commands", cache_home(), reason)
+    return TemporaryDirectory(prefix="benchreview-cache-", ignore_cleanup_errors=True)
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -80,14 +100,15 @@ def sync(file: IO[Any]) -> None:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file that is either whole or absent, whatever stops us."""
+def atomic(path: Path, *, durable: bool = True) -> Iterator[IO[bytes]]:
+    """Write a file that is either whole or absent, whatever stops us. Only a `durable` one outlasts a power loss."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         with partial.open("wb") as file:
             yield file
-            sync(file)
+            if durable:
+                sync(file)
         partial.replace(path)
     except OSError as error:
         error.filename = error.filename or str(path)
@@ -105,15 +126,14 @@ def remove_partials(folder: Path) -> None:
             partial.unlink(missing_ok=True)
 
 
-def write(path: Path, content: str | bytes) -> None:
-    with atomic(path) as file:
+def write(path: Path, content: str | bytes, *, durable: bool = True) -> None:
+    with atomic(path, durable=durable) as file:
         file.write(content.encode() if isinstance(content, str) else content)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write(
-        path, (value.model_dump_json(indent=2) if isinstance(value, BaseModel) else json.dumps(value, indent=2)) + "\n"
-    )
+def write_json(path: Path, value: Any, *, durable: bool = True) -> None:
+    text = value.model_dump_json(indent=2) if isinstance(value, BaseModel) else json.dumps(value, indent=2)
+    write(path, text + "\n", durable=durable)
 
 
 def valid_text(text: str) -> str:
@@ -150,14 +170,14 @@ def walk(folder: Path, only: Collection[str] | None = None) -> Iterator[tuple[Pa
             pending += sorted(path.iterdir(), reverse=True)
 
 
-def folder_digest(folder: Path, only: Collection[str] | None = None) -> str:
+def folder_digest(folder: Path, only: Collection[str] | None = None, *, run_bits: bool = True) -> str:
     """Changes with any name, content, run bit or link below the folder."""
     parts = []
     for path, target in walk(folder, only):
         content = f"link {target}" if target else "folder"
         if not target and path.is_file():
             with path.open("rb") as file:
-                content = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {path.stat().st_mode & 0o100}"
+                content = f"{hashlib.file_digest(file, 'sha256').hexdigest()} {path.stat().st_mode & 0o100 * run_bits}"
         parts.append((path.relative_to(folder).as_posix(), content))
     return digest(parts)
 

@@ -13,13 +13,15 @@ from benchreview.store.records import Cause
 from benchreview.store.usage import Usage
 from benchreview.task import Task
 from benchreview.task.options import AgentSpec, Options
-from benchreview.task.rubric import Rubric
+from benchreview.task.rubric import INTEGRITY, Rubric
 
 
 class PlannedTask(BaseModel):
     name: str
     trials: int = 0
     reviews: int = 0
+    tests: int | None = None
+    """For a regrade: how many run again."""
     refused: Cause | None = None
 
 
@@ -49,6 +51,9 @@ class Batch:
     count: int
     rubric: Rubric | None = None
     """In place of the task's own."""
+    panel: Options | None = None
+    """Names the reviewer and the judges, if the command's options do not."""
+    tests: int | None = None
 
 
 def forecast_job(plan: Plan) -> Forecast:
@@ -62,7 +67,7 @@ def forecast_job(plan: Plan) -> Forecast:
 
 def forecast(options: Options, work: Iterable[Batch], agent: AgentSpec | None = None) -> Forecast:
     """Each piece of work is made by `agent`, if one is given, and reviewed by the options' reviewer and judges."""
-    tasks: list[PlannedTask] = []
+    tasks: dict[object, PlannedTask] = {}
     roles: dict[tuple[str, str], RoleEstimate] = {}
 
     def add(role: Literal["agent", "reviewer", "judge"], spec: AgentSpec, text: str, count: int) -> None:
@@ -71,20 +76,22 @@ def forecast(options: Options, work: Iterable[Batch], agent: AgentSpec | None = 
         row.runs, row.usage = row.runs + count, Usage.sum([row.usage, *[each] * count])
 
     for item in work:
-        rubric = item.rubric or item.task.rubric
-        briefing = item.task.prompt + (json.dumps(rubric.for_reviewer()) if rubric else "")
-        reviewer = options.reviewer if rubric else None
+        rubric, panel = item.rubric or item.task.rubric or INTEGRITY, item.panel or options
+        briefing = item.task.prompt + json.dumps(rubric.for_reviewer())
+        reviewer = panel.reviewer if item.rubric else panel.reviewer_for(item.task)
         if agent:
             add("agent", agent, item.task.prompt, item.count)
         if reviewer:
             add("reviewer", reviewer, briefing, item.count)
-        for judge in options.judges:
+        for judge in panel.judges:
             add("judge", judge, briefing, item.count)
-        reviews = item.count * (bool(reviewer) + len(options.judges))
-        tasks.append(PlannedTask(name=item.task.name, trials=item.count, reviews=reviews))
+        row = tasks.setdefault((item.task.name, item.task.path), PlannedTask(name=item.task.name))
+        row.trials += item.count
+        row.reviews += item.count * (bool(reviewer) + len(panel.judges))
+        row.tests = None if item.tests is None else (row.tests or 0) + item.tests
     total = Usage.sum(row.usage for row in roles.values())
     return Forecast(
-        tasks=tasks,
+        tasks=list(tasks.values()),
         roles=list(roles.values()),
         estimate=total,
         basis=_basis() if total.estimated else "No agent or reviewer uses a model.",

@@ -12,7 +12,6 @@ from benchreview.common.errors import Refusal
 from benchreview.environment import Environment, Runtime
 from benchreview.jobs import Plan, create_job
 from benchreview.jobs.pages import Page, find_pages
-from benchreview.review import reviewer_info
 from benchreview.review.panel import check_panel
 from benchreview.store import JobDir
 from benchreview.store.host import folders_to
@@ -92,7 +91,7 @@ def _store(environment: Environment, page: Page, destination: str, folder: Path)
 
 def _result(plan: ImportPlan, planned: PlannedTrial, page: Page, level: Level | None) -> TrialResult:
     options, (task,) = plan.job.options, plan.job.records
-    result = TrialResult(
+    return TrialResult(
         task_name=planned.task,
         trial_name=planned.name,
         task_digest=task.digest,
@@ -104,7 +103,3 @@ def _result(plan: ImportPlan, planned: PlannedTrial, page: Page, level: Level | 
         ),
         agent_run=AgentRun(),
     )
-    if options.reviewer:
-        result.reviewer = reviewer_info(options.reviewer, options)
-        result.reviewer.validation = task.validation
-    return result

@@ -49,7 +49,7 @@ def plan_job(path: Path, options: Options) -> Plan:
         plan.records.append(record)
     if not plan.tasks:
         raise Refusal("bad_task", "\n".join(record.refused.message for record in plan.records[:20] if record.refused))
-    if not any(task.rubric for task in plan.tasks.values()):
+    if not any(map(options.reviewer_for, plan.tasks.values())):
         plan.options = options.model_copy(update={"reviewer": None})
     check_roles(plan.options)
     return plan

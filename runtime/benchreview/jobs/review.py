@@ -17,17 +17,17 @@ from benchreview.common.errors import LimitHit, explain
 from benchreview.environment import Runtime
 from benchreview.jobs.review_plan import Item, ReviewPlan, has_work
 from benchreview.jobs.run import Watcher
-from benchreview.jobs.subjects import CHANGED, NO_IMAGE, evidence_of, review_environment, subject_of
-from benchreview.review import Subject, reviewer_info
-from benchreview.review.panel import convene, failures
-from benchreview.store import JobDir, ReviewJobDir, StoredJob, TrialDir
-from benchreview.store.records import Cause, PlannedTrial, ReviewReport, TrialResult
-from benchreview.store.snapshot import Snapshot
-from benchreview.store.stability import ReviewRecord
-from benchreview.task import scoring
+from benchreview.jobs.subjects import CHANGED, NO_IMAGE, evidence_of, is_past_the_test, review_environment, subject_of
+from benchreview.review import reviewer_info
+from benchreview.review.panel import as_fact, convene, seats_of
+from benchreview.store import JobDir, ReviewJobDir, StoredJob, TrialDir, facts, open_job
+from benchreview.store.facts import Grading
+from benchreview.store.records import Cause, PlannedTrial, ReviewRecord, TrialResult
+from benchreview.store.trial_log import TrialLog
+from benchreview.store.usage import LATER_REVIEWS
 from benchreview.web import capture_snapshot
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -45,18 +45,17 @@ def claimed(out: Path, runtime: Runtime) -> Iterator[Path]:
 
 async def run_review(
     plan: ReviewPlan, out: ReviewJobDir, runtime: Runtime, watcher: Watcher | None = None
-) -> list[TrialResult]:
+) -> StoredJob:
     """Obtain each verdict that `out` lacks, and give the trials as these reviews score them."""
     watcher, options = watcher or Watcher(), runtime.options
     slots = anyio.Semaphore(options.reviewer_concurrency or options.concurrency)
-    results: dict[str, TrialResult] = {}
 
     async def run(item: Item, scratch: Path) -> None:
         name = item.trial.trial_name
         async with slots:
             watcher.phase(name, "review")
-            results[name] = await _Review(runtime, plan.job, item, out.trial(name), scratch / name).run()
-        watcher.finish(results[name])
+            result = await _Review(runtime, plan.job, item, out.trial(name), scratch / name).run()
+        watcher.finish(result)
 
     with claimed(out.path, runtime) as scratch:
         _write_record(plan, out)
@@ -64,7 +63,7 @@ async def run_review(
         async with anyio.create_task_group() as group:
             for item in plan.items:
                 group.start_soon(run, item, scratch)
-    return [results[item.trial.trial_name] for item in plan.items]
+    return open_job(out.path).only({item.trial.trial_name for item in plan.items})
 
 
 def _write_record(plan: ReviewPlan, out: ReviewJobDir) -> None:
@@ -91,35 +90,53 @@ class _Review:
     async def run(self) -> TrialResult:
         trial, options = self.item.trial, self.runtime.options
         files.remove_partials(self.out.path)
-        before = self.out.read()
-        if before and before.review and not options.reviewer:  # more judges join an earlier review
-            result = before
-        else:
-            result = trial.model_copy(update={"review": None, "reviewer": None})
-        result.review_errors, result.notes = [], [self.item.remark] if self.item.remark else []
+        usage = {role: spent for role, spent in trial.usage.items() if role != LATER_REVIEWS}
+        forgotten: dict[str, object] = {
+            "review": None,
+            "reviewer": None,
+            "review_errors": [],
+            "notes": [],
+            "history": [],
+            "rulings": [],
+        }
+        opened = trial.model_copy(update={**forgotten, "usage": usage, "finished_at": None})
+        log = TrialLog(self.out, opened)
+        known, earlier = log.state.known, log.state.grading
+        if (known.agent_run, known.test_run) != (trial.agent_run, trial.test_run) or (options.reviewer and not earlier):
+            log.restart(opened)
+        grading = self._grading() if options.reviewer or not earlier else earlier  # judges alone replace no review
+        log.add(facts.Began(command="review"), *([] if grading is log.state.grading else [grading]))
+        log.note(*filter(None, [self.item.remark]))
         if has_work(trial):
             try:
-                await self._review(result)
+                await self._review(log)
             except Exception as error:
-                log.debug("%s was not reviewed", trial.trial_name, exc_info=True)
-                result.review_errors = [Cause.of("review", explain(error))]
-                self._score_without_verdict(result, result.review_errors[0])
+                logger.debug("%s was not reviewed", trial.trial_name, exc_info=True)
+                log.add(facts.Faulted(cause=Cause.of("review", explain(error))))
             finally:
                 shutil.rmtree(self.scratch, ignore_errors=True)
-        elif trial.failure and options.reviewer and self.item.rubric.weighted:  # it fails under this rubric too
-            untested = self.item.task and not self.item.task.test_dir
-            reward = trial.test_run.reward if trial.test_run else None if untested else 0.0
-            result.set_score(scoring.score(self.item.rubric, reward, None))
         spent = self.out.usage()
-        result.usage = trial.usage | {role: spent[role] for role in ("reviewer", "judges")}
-        files.write_json(self.out.result, result)
-        return result
+        log.add(facts.Ended(usage=usage | {role: spent[role] for role in ("reviewer", "judges")}))
+        return log.state.result()
 
-    async def _review(self, result: TrialResult) -> None:
+    def _grading(self) -> Grading:
+        item, options = self.item, self.runtime.options
+        trial, info = item.trial, options.reviewer and reviewer_info(options.reviewer, options)
+        has_no_test = not item.task.test_dir if item.task else is_past_the_test(trial) and not trial.failure
+        return Grading(
+            test=None if has_no_test and not trial.test_run else "as run",
+            rubric=item.rubric,
+            reviewer=options.reviewer,
+            reviewer_info=info and info.model_copy(update={"validation": item.validation}),
+            judges=options.judges,
+            replaces=True,
+        )
+
+    async def _review(self, log: TrialLog) -> None:
         item, options = self.item, self.runtime.options
         environment, notes = await review_environment(self.runtime, item.task)
         if item.task and NO_IMAGE in notes:
-            result.notes.append(f"the image of {result.task_name} cannot be had, so the reviewer got a plain one")
+            log.note(f"the image of {item.trial.task_name} cannot be had, so the reviewer got a plain one")
         folder, gaps = await blocking(evidence_of, self.job, item.trial, self.scratch, environment.workspace)
         notes += [CHANGED] if item.changed else []
         subject = subject_of(item.trial, item.task, folder, notes + gaps)
@@ -129,42 +146,11 @@ class _Review:
             except LimitHit as missing:
                 if self.job.peer:  # it may have been there, and not been saved
                     raise
-                result.failure = Cause.of("capture", missing)
-                result.set_score(scoring.score(item.rubric, subject.verifier_reward, None))
+                log.add(facts.Failed(cause=Cause.of("capture", missing)))
                 return
             subject = replace(subject, web=self.out.web)
-        earlier = await blocking(self._earlier, subject)
-        reports = await convene(environment, subject, item.rubric, self.out, options.reviewer, options.judges, earlier)
-        result.review_errors = failures(reports)
-        if options.reviewer:
-            report, result.reviewer = reports[0], reviewer_info(options.reviewer, options)
-            result.reviewer.validation = item.validation
-            if report.error:
-                self._score_without_verdict(result, report.error)
-                return
-            result.review = report.id
-            if report.scoring:
-                result.set_score(report.scoring)
-            elif not item.rubric.weighted:
-                result.notes.append("the rubric has no blockers or weights, so each status and reward is the run's own")
-
-    def _earlier(self, subject: Subject) -> list[ReviewReport]:
-        """The reports on this very work. A job that was resumed since may hold another snapshot, or a first reward."""
-        reports = [report for report in self.out.reports() if not report.error]
-        digest = Snapshot.load(subject.snapshot).digest if reports else None
-        scored = subject.tested and self.item.rubric.weighted
-        return [
-            report
-            for report in reports
-            if report.digests.get("snapshot", digest) == digest
-            and (not scored or (report.scoring and report.scoring.verifier_reward == subject.verifier_reward))
-        ]
-
-    def _score_without_verdict(self, result: TrialResult, cause: Cause) -> None:
-        """As in a run: a failed test stays failed, and anything else waits for the verdict."""
-        if not (self.runtime.options.reviewer and self.item.rubric.weighted) or result.failure:
-            return
-        if result.test_run and result.test_run.reward != 1:
-            result.set_score(scoring.score(self.item.rubric, result.test_run.reward, None))
-        else:
-            result.set_unscored(cause)
+        earlier = [report for report in self.out.reports() if report.digests.get("task") == subject.task.digest]
+        seats = seats_of(options.reviewer, options.judges, item.rubric)
+        log.add(*map(as_fact, await convene(environment, subject, self.out, seats, earlier)))
+        if options.reviewer and not item.rubric.weighted:
+            log.note("the rubric has no blockers or weights, so each status and reward is the run's own")

@@ -1,6 +1,5 @@
 """What `bench review` will look at, under which rubric, and where its reports will go."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -17,8 +16,9 @@ from benchreview.store import ReviewJobDir, StoredJob, open_job
 from benchreview.store.records import TrialResult
 from benchreview.store.validation import ValidationStatus
 from benchreview.task import Task
-from benchreview.task.options import AgentSpec, Options
+from benchreview.task.options import Options
 from benchreview.task.rubric import Rubric, load_rubric
+from benchreview.trial.grading import StatusOf
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def plan_review(
     tasks_root: Path | None = None,
     only: Literal["passed", "failed"] | None = None,
     limit: int | None = None,
-    status_of: Callable[[Task, AgentSpec], ValidationStatus] = lambda task, spec: "unchecked",
+    status_of: StatusOf = lambda task, spec: "unchecked",
 ) -> ReviewPlan:
     """Everything that can be refused before a container starts."""
     job = open_job(path)

@@ -1,5 +1,6 @@
 """Scores as CSV: one row for each trial, criterion and rater."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from unicodedata import normalize
@@ -20,6 +21,11 @@ _NO_SCORE = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "not_applicabl
 def folded(name: str) -> str:
     """The same for spellings that differ only in letter case or in how a character is encoded."""
     return normalize("NFKC", name).casefold()
+
+
+def _letters(name: str) -> str:
+    """Without punctuation, but for that between two digits, as in `1.10`."""
+    return re.sub(r"(?<!\d)[\W_]|[\W_](?!\d)", "", folded(name).replace("+", "plus").replace("#", "sharp"))
 
 
 def value_of(row: Row, top: float) -> float | None:
@@ -94,7 +100,12 @@ class _Sheet:
     def _name(self, row: Row, column: str) -> str:
         if not (name := rater_of(row) if column == "rater" else row[column]):
             raise row.refusal(f"{column} is empty")
-        return self.spellings[column].setdefault(folded(name), name)
+        known = self.spellings[column]
+        if column == "criterion" and folded(name) not in known:
+            bare = _letters(name)
+            if twin := next((other for other in known.values() if _letters(other) == bare), None):
+                raise row.refusal(f"the criteria {twin!r} and {name!r} differ only in punctuation. Spell them alike.")
+        return known.setdefault(folded(name), name)
 
     def _hold(self, row: Row, about: tuple[str, ...], fact: object, conflict: str) -> None:
         known, line = self.facts.setdefault(about, (fact, row.line))

@@ -9,11 +9,9 @@ from statistics import fmean, stdev, variance
 from tempfile import TemporaryDirectory
 
 from benchreview.analysis.agreement.attempts import grouped
-from benchreview.analysis.findings import Verdicts, author, judges_score
-from benchreview.analysis.summary import awaits_review
+from benchreview.analysis.findings import author, judges_scores
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.jobs.results import reviews_of, standing_verdicts
 from benchreview.jobs.review_plan import check_apart
 from benchreview.jobs.similarity import mean_jaccard, tokens
 from benchreview.jobs.subjects import evidence_of
@@ -57,13 +55,13 @@ def _identity(group: StabilityGroup) -> tuple[object, ...]:
 
 def measure_stability(path: Path, jobs_dir: Path, out_dir: Path | None = None) -> Stability:
     """For a job, or for a folder of reviews, whose scores then count. This needs no container."""
-    job = open_job(path)
+    job = open_job(path, jobs_dir)
     if job.one_trial:
         raise Refusal("no_job", f"{path}: one trial. Name the job that it belongs to.")
     work = open_job(ReviewJobDir(job.path).job()) if job.is_review else job
     out = StabilityDir(out_dir) if out_dir else StabilityDir.beside(jobs_dir / job.name if job.peer else job.path)
     check_apart(out.path, work)
-    verdicts = standing_verdicts(job, reviews_of(job, jobs_dir))
+    judged = judges_scores(job)
     report = StabilityReport(job=os.path.relpath(job.path.resolve(), out.path.resolve()), groups=[], single_attempts=0)
     stability = Stability(report, out, work, {trial.trial_name: trial for trial in job.trials})
     for model, by_model in grouped(job.trials, author).items():
@@ -71,14 +69,14 @@ def measure_stability(path: Path, jobs_dir: Path, out_dir: Path | None = None) -
             if len(trials) == 1:
                 report.single_attempts += 1
             else:
-                report.groups.append(_group(stability, model, task, [_attempt(trial, verdicts) for trial in trials]))
+                report.groups.append(_group(stability, model, task, [_attempt(trial, judged) for trial in trials]))
     return stability
 
 
-def _attempt(trial: TrialResult, verdicts: Verdicts) -> ScoredAttempt:
+def _attempt(trial: TrialResult, judged: dict[str, float]) -> ScoredAttempt:
     if trial.rewards:
         return ScoredAttempt(trial_name=trial.trial_name, score=trial.rewards.reward, scored_by="reward")
-    score = judges_score(trial, verdicts) if awaits_review(trial) else None
+    score = judged.get(trial.trial_name) if trial.awaits_review else None
     return ScoredAttempt(trial_name=trial.trial_name, score=score, scored_by=None if score is None else "judges")
 
 

@@ -15,7 +15,7 @@ from benchreview.jobs.stability import Stability
 from benchreview.jobs.subjects import review_environment, stand_in
 from benchreview.jobs.task_versions import TaskVersions
 from benchreview.review import Subject
-from benchreview.review.panel import convene
+from benchreview.review.panel import convene, seats_of
 from benchreview.sandbox import Member
 from benchreview.store import TrialDir
 from benchreview.store.host import folders_to, host_members
@@ -38,7 +38,7 @@ async def judge_stability(stability: Stability, runtime: Runtime) -> None:
         async with slots:
             task = versions.of(stability.trials[group.attempts[0].trial_name]).task
             environment, notes = await review_environment(runtime, task)
-            snapshot = await blocking(_gather, stability, group, gathered.snapshot)
+            await blocking(_gather, stability, group, gathered.snapshot)
             subject = Subject(
                 trial_name=name,
                 task=replace(task or stand_in(), name=group.task),
@@ -50,8 +50,7 @@ async def judge_stability(stability: Stability, runtime: Runtime) -> None:
                 notes=(_explanation(len(group.attempts)), *notes),
                 tested=False,
             )
-            earlier = [report for report in out.reports() if report.digests.get("snapshot") == snapshot.digest]
-            reports = await convene(environment, subject, rubric, out, None, options.judges, earlier)
+            reports = await convene(environment, subject, out, seats_of(None, options.judges, rubric), out.reports())
         group.verdicts = [
             StabilityVerdict(
                 judge=report.reviewer,

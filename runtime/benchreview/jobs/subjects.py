@@ -67,18 +67,22 @@ def evidence_of(job: StoredJob, trial: TrialResult, scratch: Path, workspace: st
     return TrialDir(folder), []
 
 
+def is_past_the_test(trial: TrialResult) -> bool:
+    return bool(trial.scoring or trial.test_run or (trial.unscored and trial.unscored.phase == "review"))
+
+
 def subject_of(trial: TrialResult, task: Task | None, folder: TrialDir, notes: list[str]) -> Subject:
-    got_past_the_test = trial.scoring or trial.test_run or (trial.unscored and trial.unscored.phase == "review")
     return Subject(
         trial_name=trial.trial_name,
         task=replace(task or _as_prompted(folder), name=trial.task_name),
         snapshot=folder.snapshot,
         trajectory=folder.trajectory,
-        verifier=folder.verifier,
+        verifier=folder.test_output(trial),
         web=folder.web,
         verifier_reward=0.0 if trial.failure else trial.test_run.reward if trial.test_run else None,
         notes=tuple(notes if task else [NO_TASK, *notes]),
-        tested=bool(got_past_the_test or (task and not task.test_dir)),
+        tested=bool(is_past_the_test(trial) or (task and not task.test_dir)),
+        contested=tuple(trial.isolation.contested),
     )
 
 

@@ -69,8 +69,7 @@ class TaskVersions:
     def _find(self, trial: TrialResult) -> TaskVersion:
         name, copies = trial.task_name, self._copies(trial)
         kept = next((task for path in copies if self._ran(trial, path) and (task := _loaded(path))), None)
-        current = self._current(trial)
-        self.any_under_root |= bool(current)
+        current = self.under_root(trial)
         if not current:
             remark = f"{name} is not under {self._root}" if self._root else None
             if not kept:
@@ -100,22 +99,25 @@ class TaskVersions:
     def _copies(self, trial: TrialResult) -> list[Path]:
         if self._job.peer:
             return self._job.peer(self._job.path / trial.trial_name).task_copies()
-        copy = JobDir(self._job.path).task(posixpath.basename(trial.task_name))
-        return [copy] if copy.is_dir() else []
+        return JobDir(self._job.path).task_copies(posixpath.basename(trial.task_name))
 
-    def _current(self, trial: TrialResult) -> Path | None:
+    def under_root(self, trial: TrialResult) -> Path | None:
         """The task under the root: by name, or by content if it has been renamed."""
         name = trial.task_name
         names = {name, name.rpartition("/")[2], name.rpartition("--")[2], trial.trial_name.rpartition("__")[0]}
         named = [path for path in self._under_root if path.resolve().name in names]
         named.sort(key=lambda path: not "--".join(path.parts).endswith(name))
         same = (path for path in named or self._under_root if self._ran(trial, path))
-        return next(same, named[0] if named else None)
+        found = next(same, named[0] if named else None)
+        self.any_under_root |= bool(found)
+        return found
 
     def _ran(self, trial: TrialResult, path: Path) -> bool:
         """Whether this is the trial's version of the task. A rubric may have been added to a peer's task since."""
         added = path.glob("*/rubric.json") if self._job.peer else ()
         if any(self._digest(path, without) == trial.task_digest for without in (None, *added)):
+            return True
+        if path.parent.name == (trial.task_digest or "")[:12] and path.parent.parent.name == "revisions":
             return True
         return bool(recorded := self._recorded.get(trial.task_digest)) and recorded == content_digest(path)
 

@@ -12,7 +12,7 @@ from benchreview.review import pdf
 from benchreview.review.blind import blind, pages
 from benchreview.sandbox import Member, folder_members
 from benchreview.store import TrialDir
-from benchreview.store.records import TrialResult
+from benchreview.store.records import Contested, TrialResult
 from benchreview.store.snapshot import Snapshot, within
 from benchreview.task import Task
 from benchreview.task.rubric import Rubric
@@ -37,11 +37,26 @@ class Subject:
     """For the reviewer: what is missing, or unlike the run."""
     tested: bool = True
     """False where a test never gave its reward: a verdict alone must not pass such work."""
+    contested: tuple[Contested, ...] = ()
 
     @staticmethod
     def of(task: Task, folder: TrialDir, result: TrialResult) -> "Subject":
         reward = result.test_run.reward if result.test_run else 0.0 if result.failure and task.test_dir else None
-        return Subject(result.trial_name, task, folder.snapshot, folder.trajectory, folder.verifier, folder.web, reward)
+        places = folder.snapshot, folder.trajectory, folder.test_output(result), folder.web
+        return Subject(result.trial_name, task, *places, reward, contested=tuple(result.isolation.contested))
+
+    @property
+    def is_page(self) -> bool:
+        """A web task is judged from browser evidence alone."""
+        return self.web.is_dir() and self.task.settings.web is not None
+
+    def digests(self, snapshot: Snapshot | None = None) -> dict[str, str | None]:
+        """Of the work as a reviewer is shown it."""
+        return {
+            "snapshot": None if self.is_page else (snapshot or Snapshot.load(self.snapshot)).digest,
+            "web": files.folder_digest(self.web, run_bits=False) if self.web.is_dir() else None,
+            "contested": files.digest([item.path for item in self.contested]) if self.contested else None,
+        }
 
 
 @dataclass
@@ -63,8 +78,8 @@ class Evidence:
         evidence.add([Member.of("criteria.json", criteria), Member.of("task/prompt.md", task.prompt + "\n")])
         if subject.web.is_dir():
             evidence.add(folder_members(subject.web, "web"))
-            if task.settings.web is not None:
-                return evidence
+        if subject.is_page:
+            return evidence
         evidence.snapshot = Snapshot.load(subject.snapshot)
         evidence.add([Member.of(MANIFEST, evidence._manifest(evidence.snapshot))])
         for number, (entry, text) in enumerate(pdf.texts(evidence.snapshot), 1):

@@ -1,17 +1,38 @@
 """A reviewer and judges on one piece of work. Each has a sandbox of its own, and no verdict is paid for twice."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import anyio
 
+from benchreview.common.concurrency import blocking
 from benchreview.environment import Environment
+from benchreview.review.briefing import prompt_digest
 from benchreview.review.evidence import Subject
-from benchreview.review.run import check_reviewer, new_review_id, review
+from benchreview.review.run import check_reviewer, new_review_id, review, reviewer_info
 from benchreview.store import TrialDir
-from benchreview.store.records import Cause, ReviewReport
+from benchreview.store.facts import Reviewed
+from benchreview.store.records import ReviewReport
 from benchreview.task.options import AgentSpec, Options
 from benchreview.task.rubric import Rubric
+
+
+class Seat(NamedTuple):
+    role: Literal["reviewer", "judge"]
+    spec: AgentSpec
+    rubric: Rubric
+
+    def filled_by(self, report: ReviewReport, options: Options, work: Mapping[str, str | None]) -> bool:
+        """Whether this is the verdict that asking again would be for. `work` is from `Subject.digests`."""
+        wanted = {"reviewer": self.spec.digest, "rubric": self.rubric.digest, **work}
+        wanted |= {"prompt": prompt_digest()} if self.spec.model else {}  # a script is sent no prompt
+        same_network = report.reviewer.network == reviewer_info(self.spec, options).network
+        same = all(report.digests.get(name) == digest for name, digest in wanted.items())
+        return same and same_network and report.role == self.role and not report.error
+
+
+def seats_of(reviewer: AgentSpec | None, judges: Sequence[AgentSpec], rubric: Rubric) -> list[Seat]:
+    return [*([Seat("reviewer", reviewer, rubric)] if reviewer else []), *(Seat("judge", j, rubric) for j in judges)]
 
 
 def check_panel(options: Options, model_flag: str = "-m") -> None:
@@ -21,41 +42,35 @@ def check_panel(options: Options, model_flag: str = "-m") -> None:
         check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
 
 
+def reusable(
+    seats: Sequence[Seat], subject: Subject, options: Options, earlier: Sequence[ReviewReport]
+) -> dict[Seat, ReviewReport]:
+    work = subject.digests() if earlier else {}
+    return {seat: report for seat in seats for report in reversed(earlier) if seat.filled_by(report, options, work)}
+
+
 async def convene(
     environment: Environment,
     subject: Subject,
-    rubric: Rubric,
     folder: TrialDir,
-    reviewer: AgentSpec | None,
-    judges: Sequence[AgentSpec],
+    seats: Sequence[Seat],
     earlier: Sequence[ReviewReport],
 ) -> list[ReviewReport]:
-    """One report each, the reviewer's first. A verdict among `earlier`, which must be on this same work, is reused."""
-    seats: list[tuple[Literal["reviewer", "judge"], AgentSpec]] = [("reviewer", reviewer)] if reviewer else []
-    seats += [("judge", judge) for judge in judges]
-    reports = {
-        (report.role, report.digests["reviewer"]): report
-        for report in earlier
-        if not report.error
-        and (report.digests["rubric"], report.digests["task"]) == (rubric.digest, subject.task.digest)
-    }
+    """One report for each seat, in order. A verdict among `earlier` is reused if nothing that it depends on differs."""
+    seats = list({(seat.role, seat.spec.digest): seat for seat in seats}.values())
+    reports = await blocking(reusable, seats, subject, environment.runtime.options, earlier)
 
-    async def ask(role: Literal["reviewer", "judge"], spec: AgentSpec) -> None:
+    async def ask(seat: Seat) -> None:
         out = folder.review(new_review_id())
-        reports[role, spec.digest] = await review(environment, subject, rubric, spec, out, role)
+        reports[seat] = await review(environment, subject, seat.rubric, seat.spec, out, seat.role)
 
-    wanted = {(role, spec.digest): spec for role, spec in seats}
     async with anyio.create_task_group() as group:
-        for key, spec in wanted.items():
-            if key not in reports:
-                group.start_soon(ask, key[0], spec)
-    return [reports[key] for key in wanted]
+        for seat in seats:
+            if seat not in reports:
+                group.start_soon(ask, seat)
+    return [reports[seat] for seat in seats]
 
 
-def failures(reports: Sequence[ReviewReport]) -> list[Cause]:
-    """Who gave no verdict, and why."""
-    return [
-        report.error.model_copy(update={"message": f"{report.role} {report.reviewer.label}: {report.error.message}"})
-        for report in reports
-        if report.error
-    ]
+def as_fact(report: ReviewReport) -> Reviewed:
+    label = report.reviewer.label
+    return Reviewed(id=report.id, role=report.role, label=label, values=report.values, error=report.error)

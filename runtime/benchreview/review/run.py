@@ -100,10 +100,8 @@ async def _examine(
     report.repairs.clear()
     runtime, agent, snapshot = environment.runtime, make_agent(spec), evidence.snapshot
     options = runtime.options
-    if snapshot:
-        report.digests["snapshot"] = snapshot.digest
-    if evidence.subject.web.is_dir():
-        report.digests["web"] = await blocking(files.folder_digest, evidence.subject.web)
+    shown = await blocking(evidence.subject.digests, snapshot)
+    report.digests |= {name: digest for name, digest in shown.items() if digest}
     endpoint = None
     if spec.model:
         role = "reviewer" if report.role == "reviewer" else "judges"

@@ -1,8 +1,7 @@
-"""Jobs on disk."""
+"""Jobs on disk: their records, each trial's facts and the outcome that follows from them, and the one loader."""
 
-from benchreview.store.layout import JobDir, ReviewDir, TrialDir
+from benchreview.store.layout import JobDir, ReviewDir, ReviewJobDir, StabilityDir, TrialDir
 from benchreview.store.loader import StoredJob, find_jobs, locate, open_job
-from benchreview.store.review_jobs import ReviewJobDir, StabilityDir, review_jobs_in
 
 __all__ = [
     "JobDir",
@@ -14,5 +13,4 @@ __all__ = [
     "find_jobs",
     "locate",
     "open_job",
-    "review_jobs_in",
 ]

@@ -1,15 +1,18 @@
 """Where each file of a job, a trial and a review lies."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.store.records import Cause, JobRecord, PlannedTrial, ReviewReport, TrialResult
+from benchreview.store.records import JobRecord, ReviewRecord, ReviewReport, TrialResult
+from benchreview.store.stability import StabilityReport
 from benchreview.store.usage import Call, Usage, read_calls
 
 
@@ -43,6 +46,10 @@ class TrialDir:
         return self.path / "result.json"
 
     @property
+    def facts(self) -> Path:
+        return self.path / "facts.jsonl"
+
+    @property
     def progress(self) -> Path:
         """The result so far, while the trial is under way."""
         return self.path / "progress.json"
@@ -58,6 +65,18 @@ class TrialDir:
     @property
     def verifier(self) -> Path:
         return self.path / "verifier"
+
+    def test_output(self, result: TrialResult) -> Path:
+        """That of the test run behind this result."""
+        return self.path / result.test_run.folder if result.test_run else self.test_outputs()[-1]
+
+    def test_outputs(self) -> list[Path]:
+        """The first run's folder, and those of later runs in order."""
+        later = (self.path / f"verifier-{number}" for number in count(2))
+        return [self.verifier, *takewhile(Path.exists, later)]
+
+    def new_test_output(self) -> Path:
+        return self.path / f"verifier-{len(self.test_outputs()) + 1}" if self.verifier.exists() else self.verifier
 
     @property
     def web(self) -> Path:
@@ -87,13 +106,6 @@ class TrialDir:
         roles = dict.fromkeys(["agent", "reviewer", "judges", *(call.role for call in calls)])
         return {role: Usage.sum(call.usage for call in calls if call.role == role) for role in roles}
 
-    def read(self) -> TrialResult | None:
-        """The latest state: that of an unfinished attempt, else the result."""
-        for path in (self.progress, self.result):
-            if path.exists():
-                return files.read_model(TrialResult, path)
-        return None
-
 
 @dataclass(frozen=True)
 class JobDir:
@@ -106,34 +118,61 @@ class JobDir:
     def task(self, name: str) -> Path:
         return self.path / "tasks" / name
 
+    def task_copies(self, name: str) -> list[Path]:
+        """The one that the job started with, and each that `bench regrade` has added."""
+        revisions = (folder / name for folder in sorted(self.path.glob("revisions/*")))
+        return [copy for copy in (self.task(name), *revisions) if copy.is_dir()]
+
     def trial(self, name: str) -> TrialDir:
         return TrialDir(self.path / name)
 
     def read(self) -> JobRecord:
         return files.read_model(JobRecord, self.record)
 
-    def results(self) -> list[TrialResult]:
-        """One for each planned trial. A trial that has not finished is unscored."""
-        job = self.read()
-        return [self.result_of(job, planned) for planned in job.trials]
-
-    def result_of(self, job: JobRecord, planned: PlannedTrial) -> TrialResult:
-        folder, agent = self.trial(planned.name), job.options.agent
-        if result := folder.read():
-            if folder.progress.exists():
-                result.usage = folder.usage()
-            return result
-        cause = Cause(phase="task", code="unfinished", message="the trial has not started")
-        return TrialResult(
-            task_name=planned.task, trial_name=planned.name, agent=agent.name, model=agent.model, unscored=cause
-        )
-
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Keeps a second controller out. The system frees it when its holder dies."""
         try:
-            held = FileLock(self.path / ".lock").acquire(blocking=False)
+            held = FileLock(self.path / ".lock").acquire(timeout=0.5)  # a reader holds it for an instant
         except Timeout:
             raise Refusal("job_locked", f"{self.path}: locked, since another controller is running this job") from None
         with held:
             yield
+
+
+@dataclass(frozen=True)
+class ReviewJobDir:
+    """The folder of a `bench review`, which lies beside the job and never inside it."""
+
+    path: Path
+
+    @property
+    def record(self) -> Path:
+        return self.path / "review.json"
+
+    def read(self) -> ReviewRecord:
+        return files.read_model(ReviewRecord, self.record)
+
+    def job(self) -> Path:
+        """Where the reviewed job was. It may have gone since."""
+        return Path(os.path.normpath(self.path.resolve() / self.read().job))
+
+    def trial(self, name: str) -> TrialDir:
+        return TrialDir(self.path / name)
+
+
+@dataclass(frozen=True)
+class StabilityDir:
+    path: Path
+
+    @staticmethod
+    def beside(job: Path) -> "StabilityDir":
+        job = Path(os.path.abspath(job))
+        return StabilityDir(job.with_name(f"stability-{job.name}"))
+
+    @property
+    def report(self) -> Path:
+        return self.path / "stability.json"
+
+    def read(self) -> StabilityReport | None:
+        return files.read_model(StabilityReport, self.report) if self.report.exists() else None

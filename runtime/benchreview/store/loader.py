@@ -1,16 +1,29 @@
-"""Opening whatever folder a user names: a job or one trial, ours or a peer's, or the folder of a later review."""
+"""The one reader of jobs: ours, a peer's, a later review's folder, or one trial of any of these."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from benchreview.common import files
-from benchreview.common.errors import Refusal
-from benchreview.store.layout import JobDir, TrialDir
+from benchreview.common.errors import BenchError, Refusal, explain
+from benchreview.store import verdicts
+from benchreview.store.facts import Grading
+from benchreview.store.layout import JobDir, ReviewJobDir, TrialDir
+from benchreview.store.outcome import State
 from benchreview.store.peers import PeerTrial, peer_of
-from benchreview.store.records import ReviewReport, TrialResult
-from benchreview.store.review_jobs import ReviewJobDir
-from benchreview.store.stability import Harness
+from benchreview.store.reader import Reader
+from benchreview.store.records import Cause, Harness, JobRecord, PlannedTrial, ReviewRecord, TrialResult
+from benchreview.store.trial_log import read_facts
+from benchreview.store.usage import LATER_REVIEWS, Usage
+from benchreview.store.verdicts import Verdict
+from benchreview.task.options import AgentSpec
+from benchreview.task.rubric import Rubric
+
+DAMAGED = "damaged"
+"""The code of a trial whose files cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +31,18 @@ class StoredJob:
     path: Path
     """The folder that holds the trials' folders."""
     trials: list[TrialResult]
+    verdicts: Mapping[str, list[Verdict]] = field(default_factory=dict)
+    """By trial: every review of it, failed and later ones included, the oldest first."""
+    record: JobRecord | ReviewRecord | None = None
     peer: type[PeerTrial] | None = None
     one_trial: bool = False
     """The user named a trial, so `trials` has that one alone."""
+    review_jobs: Sequence[Path] = ()
+    """The folders in which `bench review` has looked at its trials."""
+    gradings: Mapping[str, Grading] = field(default_factory=dict)
+    """By trial: the one that gave it its score. Trials of format 1 and of peers have none."""
+    problems: Sequence[str] = ()
+    """Files that could not be read."""
 
     @property
     def name(self) -> str:
@@ -32,59 +54,177 @@ class StoredJob:
 
     @property
     def is_review(self) -> bool:
-        return ReviewJobDir(self.path).record.is_file()
+        return isinstance(self.record, ReviewRecord)
 
-    def reports(self, trial: TrialResult) -> list[ReviewReport]:
-        """The oldest first, failed ones included."""
-        folder = self.path / trial.trial_name
-        return self.peer(folder).reports() if self.peer else TrialDir(folder).reports()
+    @cached_property
+    def votes(self) -> dict[str, list[Verdict]]:
+        return verdicts.votes(self.trials, self.verdicts)
 
-    def verdicts(self, trial: TrialResult) -> list[ReviewReport]:
-        """Those that stand: the reviewer's first, and then each judge's latest."""
-        latest = {
-            (report.role, report.digests.get("reviewer") if report.role == "judge" else None): report
-            for report in self.reports(trial)
-            if not report.error and (report.role == "judge" or report.id == trial.review)
-        }
-        return sorted(latest.values(), key=lambda report: (report.role == "judge", report.reviewer.label))
+    def only(self, names: Collection[str]) -> "StoredJob":
+        return replace(self, trials=[trial for trial in self.trials if trial.trial_name in names])
 
 
-def locate(path: Path, jobs_dir: Path) -> Path:
-    """A job may be given by its name alone."""
-    return jobs_dir / path if not path.exists() and (jobs_dir / path).is_dir() else path
-
-
-def open_job(path: Path) -> StoredJob:
-    if job := recognise(path):
+def open_job(path: Path, jobs_dir: Path | None = None) -> StoredJob:
+    """Later reviews are looked for beside the job and in `jobs_dir`."""
+    if job := Loader(Reader(), jobs_dir).load(path):
         return job
     if not path.is_dir():
         raise Refusal("no_job", f"{path}: not a folder" if path.exists() else f"{path}: no such folder")
-    inside = next((child for child in _folders(path) if is_job(child)), None)
+    inside = next(iter(find_jobs(path)), None)
     hint = f" It holds jobs: name one, such as {inside}." if inside else ""
     raise Refusal("no_job", f"{path}: not a job or a trial of benchreview, BenchFlow or Harbor.{hint}")
 
 
-def recognise(path: Path) -> StoredJob | None:
-    if not path.is_dir():
-        return None
-    if ours := _ours(path):
-        return StoredJob(path, ours.results())
-    trial = path.resolve() if path.is_symlink() or path.name in ("", "..") else path
-    if peer := peer_of(path):
-        return StoredJob(trial.parent, [peer(trial).read()], peer, one_trial=True)
-    ours = _ours(trial.parent)
-    if found := [result for result in (ours.results() if ours else []) if result.trial_name == trial.name]:
-        return StoredJob(trial.parent, found, one_trial=True)
-    if (trial / "snapshot").is_dir() and (result := TrialDir(trial).read()):  # taken out of its job
-        return StoredJob(trial.parent, [result.model_copy(update={"trial_name": trial.name})], one_trial=True)
-    peers = {peer for child in _folders(path) if (peer := peer_of(child))}
-    if len(peers) > 1:
-        raise Refusal("no_job", f"{path}: holds trials of both BenchFlow and Harbor. Name one trial, or part them.")
-    if not peers:
-        return None
-    (peer,) = peers
-    folders = [child for child in _folders(path) if any((child / name).is_file() for name in peer.marks)]
-    return StoredJob(path, peer.count(path, _named_alike([peer(folder).read() for folder in folders])), peer)
+@dataclass
+class Loader:
+    """What cannot be read is named, and costs only itself."""
+
+    reader: Reader
+    jobs_dir: Path | None = None
+    problems: list[str] = field(default_factory=list)
+    _rubrics: dict[str, Rubric | None] = field(default_factory=dict)
+    _reviews: dict[Path, list[tuple[Path, ReviewRecord]]] = field(default_factory=dict)
+
+    def load(self, path: Path) -> StoredJob | None:
+        """None for a folder that is neither a job nor a trial."""
+        if not path.is_dir():
+            return None
+        if record := self._record(path):
+            return self.load_trials(path, record.trials, record)
+        trial = path.resolve() if path.is_symlink() or path.name in ("", "..") else path
+        if peer := peer_of(path):
+            return self._with_reviews(StoredJob(trial.parent, [peer(trial).read()], peer=peer, one_trial=True))
+        record = self._record(trial.parent)
+        planned = [each for each in (record.trials if record else []) if each.name == trial.name]
+        if not planned and _is_our_trial(trial):  # taken out of its job
+            planned = [PlannedTrial(name=trial.name, task=trial.name)]
+        if planned:
+            return replace(self.load_trials(trial.parent, planned, record), one_trial=True)
+        return self._peer_job(path)
+
+    def load_trials(
+        self, path: Path, planned: Sequence[PlannedTrial], record: JobRecord | ReviewRecord | None = None
+    ) -> StoredJob:
+        agent = record.options.agent if isinstance(record, JobRecord) else AgentSpec(name="unknown")
+        running, known = self.reader.is_locked(f"{path}/.lock"), len(self.problems)
+        trials: list[TrialResult] = []
+        gradings: dict[str, Grading] = {}
+        for each in planned:
+            result, grading = self._trial(f"{path}/{each.name}", each, agent)
+            if running and result.unscored and result.unscored.code == "unfinished":
+                phase = result.unscored.phase
+                doing = f"it is in its {phase} phase" if result.started_at else "it is waiting for its turn"
+                result = result.model_copy(update={"unscored": Cause(phase=phase, code="running", message=doing)})
+            trials.append(result)
+            gradings |= {each.name: grading} if grading else {}
+        job = self._with_reviews(StoredJob(path, trials, record=record, gradings=gradings))
+        return replace(job, problems=self.problems[known:])
+
+    def review_jobs(self, folder: Path) -> list[tuple[Path, ReviewRecord]]:
+        """Those that lie in a folder."""
+        if folder not in self._reviews:
+            self._reviews[folder] = found = []
+            for name in self.reader.names(str(folder)) if os.access(folder, os.R_OK) else ():
+                with self.noting_problems():
+                    if record := self.reader.record(ReviewRecord, f"{folder}/{name}/review.json"):
+                        found.append((folder / name, record))
+        return self._reviews[folder]
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except (BenchError, OSError) as error:
+            self.problems.append(explain(error).message)
+
+    def _record(self, path: Path) -> JobRecord | ReviewRecord | None:
+        read = self.reader.record
+        return read(JobRecord, str(JobDir(path).record)) or read(ReviewRecord, str(ReviewJobDir(path).record))
+
+    def _trial(self, folder: str, planned: PlannedTrial, agent: AgentSpec) -> tuple[TrialResult, Grading | None]:
+        cause = Cause(phase="task", code="unfinished", message="the trial has not started")
+        try:
+            if found := self._derived(folder):
+                result, grading = found
+                if not result.finished_at and (ledgers := TrialDir(Path(folder))).calls():
+                    spent = {role: usage for role, usage in ledgers.usage().items() if usage != Usage()}
+                    result = result.model_copy(update={"usage": result.usage | spent})
+                renamed = result.trial_name != planned.name
+                return result.model_copy(update={"trial_name": planned.name}) if renamed else result, grading
+        except (Refusal, OSError) as error:
+            self.problems.append(message := files.valid_text(explain(error).message))
+            cause = Cause(phase="task", code=DAMAGED, message=message)
+        who = {"task_name": planned.task, "trial_name": planned.name, "agent": agent.name, "model": agent.model}
+        return TrialResult.model_validate({**who, "unscored": cause}), None
+
+    def _derived(self, folder: str) -> tuple[TrialResult, Grading | None] | None:
+        def derive(_: str) -> tuple[TrialResult, Grading | None] | None:
+            history = read_facts(TrialDir(Path(folder)))[0]
+            return ((state := State.of(history)).result(), state.deciding) if history else None
+
+        sources = (f"{folder}/{name}" for name in ("facts.jsonl", "progress.json", "result.json"))
+        return next(filter(None, (self.reader.load(path, derive) for path in sources)), None)
+
+    def _peer_job(self, path: Path) -> StoredJob | None:
+        for child in (children := _folders(path)):
+            self.reader.check(child)
+            self.reader.watch(f"{child}/result.json")
+        self.reader.watch(str(path))
+        peers = {peer for child in children if (peer := peer_of(child))}
+        if len(peers) > 1:
+            raise Refusal("no_job", f"{path}: holds trials of both BenchFlow and Harbor. Name one trial, or part them.")
+        if not peers:
+            return None
+        (peer,) = peers
+        trials = [peer(child).read() for child in children if any((child / name).is_file() for name in peer.marks)]
+        return self._with_reviews(StoredJob(path, peer.count(path, _named_alike(trials)), peer=peer))
+
+    def _with_reviews(self, job: StoredJob) -> StoredJob:
+        """With each trial's verdicts, and with what its later reviews cost."""
+        later = {} if job.is_review else self._later_reviews(job)
+        trials, found = [], {}
+        for trial in job.trials:
+            name = trial.trial_name
+            given = self._peer_verdicts(job, name) if job.peer else self._verdicts(f"{job.path}/{name}", None)
+            for folder in later.get(name, []):
+                given += self._verdicts(f"{folder}/{name}", folder.name)
+            found[name] = sorted(given, key=lambda verdict: verdict.started_at)
+            spent = [TrialDir(folder / name).calls() for folder in later.get(name, [])]
+            if usages := [call.usage for calls in spent for call in calls]:
+                trial = trial.model_copy(update={"usage": trial.usage | {LATER_REVIEWS: Usage.sum(usages)}})
+            trials.append(trial)
+        folders = list(dict.fromkeys(folder for folders in later.values() for folder in folders))
+        return replace(job, trials=trials, verdicts=found, review_jobs=folders)
+
+    def _later_reviews(self, job: StoredJob) -> dict[str, list[Path]]:
+        """By trial. Trials have unique names, so their reviews are found even after their job is renamed."""
+        names, beside = {trial.trial_name for trial in job.trials}, Path(os.path.abspath(job.path)).parent
+        places = dict.fromkeys([beside, *([Path(os.path.abspath(self.jobs_dir))] if self.jobs_dir else [])])
+        found: dict[str, list[Path]] = {}
+        reviews = (item for place in places for item in self.review_jobs(place))
+        for folder, record in sorted(reviews, key=lambda item: item[1].created_at):
+            reviewed = os.path.basename(record.job)
+            for name in (each.name for each in record.trials if each.name in names):
+                if reviewed == job.name or not (beside / reviewed / name).is_dir():  # else it is of a copy of this job
+                    found.setdefault(name, []).append(folder)
+        return found
+
+    def _verdicts(self, folder: str, review_job: str | None) -> list[Verdict]:
+        found, names = [], []
+        with self.noting_problems():
+            names = self.reader.names(f"{folder}/reviews")
+        for name in names:
+            with self.noting_problems():
+                path = f"{folder}/reviews/{name}/review_report.json"
+                if verdict := self.reader.load(path, lambda path: verdicts.read(path, review_job, self._rubrics)):
+                    found.append(verdict)
+        return found
+
+    def _peer_verdicts(self, job: StoredJob, name: str) -> list[Verdict]:
+        assert job.peer
+        with self.noting_problems():
+            return [Verdict.of_peer(report) for report in job.peer(job.path / name).reports()]
+        return []
 
 
 def _named_alike(trials: list[TrialResult]) -> list[TrialResult]:
@@ -95,17 +235,29 @@ def _named_alike(trials: list[TrialResult]) -> list[TrialResult]:
     ]
 
 
+def locate(path: Path, jobs_dir: Path) -> Path:
+    """A job may be given by its name alone, even if a folder that is no job has that name too."""
+    named = jobs_dir / path
+    itself = path.is_file() or is_job(path) or is_trial(path) or bool(find_jobs(path))
+    return named if named.is_dir() and not itself else path
+
+
 def is_job(path: Path) -> bool:
-    return bool(_ours(path)) or any(map(peer_of, _folders(path)))
+    ours = JobDir(path).record.is_file() or ReviewJobDir(path).record.is_file()
+    return ours or any(map(peer_of, _folders(path)))
+
+
+def is_trial(path: Path) -> bool:
+    return _is_our_trial(path) or bool(path.is_dir() and peer_of(path))
+
+
+def _is_our_trial(path: Path) -> bool:
+    folder = TrialDir(path)
+    return folder.facts.is_file() or (folder.snapshot.is_dir() and (folder.result.exists() or folder.progress.exists()))
 
 
 def find_jobs(jobs_dir: Path) -> list[Path]:
     return [child for child in _folders(jobs_dir) if is_job(child)]
-
-
-def _ours(path: Path) -> JobDir | ReviewJobDir | None:
-    kinds: list[JobDir | ReviewJobDir] = [JobDir(path), ReviewJobDir(path)]
-    return next((folder for folder in kinds if folder.record.is_file()), None)
 
 
 def _folders(path: Path) -> list[Path]:

@@ -1,5 +1,6 @@
 """Reading a jobs folder: each file once until it changes, and nothing that lies outside."""
 
+import fcntl
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -20,6 +21,16 @@ def _stamp(path: str) -> Stamp:
     except (OSError, ValueError):
         return None
     return stat.st_ino, stat.st_mtime_ns, stat.st_size
+
+
+def _is_locked(path: str) -> bool:
+    """Whether a controller holds this lock. Asking writes nothing."""
+    try:
+        with open(path, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def inside(root: Path, path: Path | str) -> bool:
@@ -44,18 +55,29 @@ def check_tree(root: Path, folder: Path, skip: Collection[str] = ()) -> None:
 class Reader:
     """Remembers all that one pass over the folder looked at, so that `changed` costs one stat for each."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path | None = None) -> None:
+        """With a `root`, a file that lies outside it is refused."""
         self.root = root
+        self._locks: dict[str, bool] = {}
         self._seen: dict[str, Stamp] = {}
         self._plain: set[str] = set()
         self._parsed: dict[str, tuple[Stamp, Any]] = {}
 
     def changed(self) -> bool:
-        return not self._seen or any(_stamp(path) != stamp for path, stamp in self._seen.items())
+        freed = any(_is_locked(path) != locked for path, locked in self._locks.items())
+        return not self._seen or freed or any(_stamp(path) != stamp for path, stamp in self._seen.items())
+
+    def is_locked(self, path: str) -> bool:
+        self._locks[path] = locked = _is_locked(path)
+        return locked
+
+    def check(self, path: Path | str) -> None:
+        if self.root and not self._is_plain(str(path)):
+            check_inside(self.root, path)
 
     def start_pass(self) -> None:
         self._parsed = {path: parsed for path, parsed in self._parsed.items() if path in self._seen}
-        self._seen, self._plain = {}, {str(self.root)}
+        self._seen, self._locks, self._plain = {}, {}, {str(self.root)}
 
     def watch(self, path: str) -> Stamp:
         self._seen[path] = stamp = _stamp(path)
@@ -69,8 +91,7 @@ class Reader:
         if (stamp := self.watch(path)) is None:
             return None
         if self._parsed.get(path, (None, None))[0] != stamp:
-            if not self._is_plain(path):
-                check_inside(self.root, path)
+            self.check(path)
             self._parsed[path] = stamp, parse(path)
         parsed: Parsed = self._parsed[path][1]
         return parsed

@@ -1,4 +1,4 @@
-"""job.json, result.json and review_report.json."""
+"""job.json, review.json, result.json and review_report.json."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal
@@ -15,6 +15,7 @@ from benchreview.task.scoring import Scoring
 
 FolderName = Annotated[str, Field(pattern=r"^[^/\x00]*[^/\x00.][^/\x00]*$")]
 """One part of a path, so that a job from elsewhere cannot lead out of a folder."""
+Harness = Literal["benchreview", "benchflow", "harbor"]
 
 
 def now() -> str:
@@ -111,6 +112,16 @@ class SetAside(BaseModel):
     reason: str
 
 
+class Contested(BaseModel):
+    """A file that the agent changed and the test relies on. The test fails when the image's version is put back."""
+
+    path: str
+    ruling: Literal["work", "tampering"]
+    by: Literal["rule", "reviewer", "person"] = "rule"
+    reason: str = ""
+    """What kind of file the rule took it for."""
+
+
 class Isolation(BaseModel):
     network: str = "none"
     """The agent's: none, allowlist or open."""
@@ -120,13 +131,17 @@ class Isolation(BaseModel):
     allowed_hosts: list[str] = []
     test_allowed_hosts: list[str] = []
     set_aside: list[SetAside] = []
-    """What the test was kept from seeing."""
+    """What the test was kept from seeing. Only format 1 has any."""
+    confined: bool | None = None
+    """Whether the work's code ran without the test's rights."""
+    contested: list[Contested] = []
 
 
 class AgentRun(BaseModel):
     timed_out: bool = False
     exit_code: int | None = None
     seconds: float = 0
+    out_of_memory: bool = False
 
 
 class TestRun(BaseModel):
@@ -137,8 +152,42 @@ class TestRun(BaseModel):
     """Every key of a reward.json."""
     exit_code: int | None = None
     seconds: float = 0
-    set_aside: list[SetAside] = Field([], exclude=True)
-    """Stored under `isolation`."""
+    folder: FolderName = "verifier"
+    """Holds the test's output, in the trial's folder."""
+    denied: list[str] = []
+    """What the work's code tried and was refused."""
+
+
+class Ruling(BaseModel):
+    """A person's values, in place of the reviewer's."""
+
+    values: dict[str, Value]
+    who: str
+    why: str
+    at: str = Field(default_factory=now)
+
+
+class PastOutcome(BaseModel):
+    status: str
+    reward: float | None
+    cause: str | None
+    """The code of `unscored` or `failure`."""
+    at: str
+    replaced_by: str | None = None
+    replaced_at: str | None = None
+
+    @staticmethod
+    def of(result: "TrialResult", at: str) -> "PastOutcome":
+        cause, reward = result.unscored or result.failure, result.rewards.reward if result.rewards else None
+        return PastOutcome(status=result.status, reward=reward, cause=cause.code if cause else None, at=at)
+
+    def same_as(self, other: "PastOutcome") -> bool:
+        unfinished = other.cause == "unfinished" and self.status == "unscored"
+        return unfinished or (self.status, self.reward, self.cause) == (other.status, other.reward, other.cause)
+
+    def __str__(self) -> str:
+        reward = "" if self.reward is None else f" {round(self.reward, 3)}"
+        return f"{self.status}{reward}" + (f" ({self.cause})" if self.cause else "")
 
 
 class TrialResult(BaseModel):
@@ -167,6 +216,26 @@ class TrialResult(BaseModel):
     notes: list[str] = []
     started_at: str | None = None
     finished_at: str | None = None
+    rulings: list[Ruling] = []
+    """Those that are in force."""
+    history: list[PastOutcome] = []
+    """Each earlier outcome, the oldest first."""
+    facts: int = 0
+    """How many facts this follows from."""
+
+    @property
+    def awaits_review(self) -> bool:
+        """Imported work with no test: nothing is amiss, and only a reviewer can score it."""
+        return self.unscored == NOT_REVIEWED
+
+    @property
+    def is_running(self) -> bool:
+        return self.unscored is not None and self.unscored.code == "running"
+
+    @property
+    def is_complete(self) -> bool:
+        """Scored, with every verdict in."""
+        return self.status != "unscored" and bool(self.finished_at) and not self.review_errors
 
     def set_score(self, scoring: Scoring) -> None:
         self.scoring, self.unscored = scoring, None
@@ -196,7 +265,7 @@ class PlannedTrial(BaseModel):
 
 
 class JobRecord(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     name: str
     version: str
     created_at: str = Field(default_factory=now)
@@ -204,4 +273,15 @@ class JobRecord(BaseModel):
     option_digests: dict[str, str] = {}
     """As the job started with them, so that `bench resume` can name one that has been edited."""
     tasks: list[TaskRecord]
+    trials: list[PlannedTrial]
+
+
+class ReviewRecord(BaseModel):
+    format: Literal[1] = 1
+    name: str
+    version: str
+    created_at: str = Field(default_factory=now)
+    job: str
+    """The folder that holds the reviewed trials, relative to this one."""
+    harness: Harness
     trials: list[PlannedTrial]

@@ -1,24 +1,11 @@
-"""review.json and stability.json: what is worked out about a job later, and stored beside it."""
+"""stability.json."""
 
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from benchreview.store.records import Cause, Check, PlannedTrial, ReviewerInfo, now
+from benchreview.store.records import Cause, Check, ReviewerInfo, now
 from benchreview.store.usage import Usage
-
-Harness = Literal["benchreview", "benchflow", "harbor"]
-
-
-class ReviewRecord(BaseModel):
-    format: Literal[1] = 1
-    name: str
-    version: str
-    created_at: str = Field(default_factory=now)
-    job: str
-    """The folder that holds the reviewed trials, relative to this one."""
-    harness: Harness
-    trials: list[PlannedTrial]
 
 
 class StabilityVerdict(BaseModel):

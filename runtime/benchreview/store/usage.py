@@ -6,6 +6,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError, computed_field
 
+LATER_REVIEWS = "later_reviews"
+"""The role under which a job's totals hold what `bench review` has spent on it."""
+
 
 class Usage(BaseModel):
     input_tokens: int = 0

@@ -1,9 +1,12 @@
 """Finding tasks on disk and reading them."""
 
+import stat
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
+
+from pydantic import RootModel
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
@@ -18,6 +21,7 @@ Level = Literal["strict", "fresh", "shared"]
 
 PARTS = ("task.md", "task.toml", "instruction.md", "environment", "oracle", "solution", "verifier", "tests")
 """What makes up a task. Anything else in its folder, such as notes or jobs, is not digested or copied."""
+MODES = "modes.json"
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,21 @@ class Task:
     """Only where the test has an image of its own."""
 
     def copy_to(self, destination: Path) -> "Task":
+        """The copy has a note of its run bits and folders, which a zip file or a CI artifact would lose."""
         files.copy_folder(self.path, destination, PARTS)
+        real = (path for path, link in files.walk(destination) if not link)
+        modes = {path.relative_to(destination).as_posix(): path.stat().st_mode for path in real}
+        files.write_json(destination / MODES, modes, durable=False)
         return load_task(destination)
+
+    @cached_property
+    def test_version(self) -> str | None:
+        """Changes with whatever decides the test's reward, and so not with the rubric. None without a test."""
+        if not self.test_dir:
+            return None
+        names = {path.name for path in self.test_dir.glob("*")} - {"rubric.json"}
+        content = files.folder_digest(self.test_dir, names, run_bits=False) if names else None
+        return files.digest(content, self.settings.model_dump(include={"verifier", "artifacts"}, exclude_defaults=True))
 
     @property
     def oracle_mount(self) -> str:
@@ -94,6 +111,19 @@ class Task:
     def test_installs(self) -> bool:
         """Whether the test seems to fetch tools, and its author let it have the network for that."""
         return self.network("verifier")[0] != "no-network" and scripts.installs(self.test_text)
+
+
+def restore_modes(copy: Path) -> None:
+    """Give a job's copy of a task the run bits and empty folders that it was made with."""
+    recorded = files.read_model(RootModel[dict[str, int]], copy / MODES).root if (copy / MODES).is_file() else {}
+    for name, mode in recorded.items():
+        path = copy / name
+        if not path.resolve().is_relative_to(copy.resolve()):
+            continue
+        if stat.S_ISDIR(mode):
+            path.mkdir(exist_ok=True)
+        elif path.is_file() and path.stat().st_mode != mode:
+            path.chmod(mode & 0o777)
 
 
 def is_task(path: Path) -> bool:

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.task import Level
+from benchreview.task import Level, Task
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -88,6 +88,10 @@ class Options(BaseModel):
     sandbox: Literal["docker", "kubernetes"] = "docker"
     sandbox_settings: dict[str, JsonValue] = {}
     """Settings that only one backend knows."""
+
+    def reviewer_for(self, task: Task) -> AgentSpec | None:
+        """A script applies a rubric. A model also reviews a task that has none, for tampering alone."""
+        return self.reviewer if self.reviewer and (task.rubric or self.reviewer.model) else None
 
     def digests(self) -> dict[str, str]:
         """One for each option that is not at its default."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from math import fsum
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from benchreview.task.rubric import Rubric, Value
+from benchreview.task.rubric import TAMPERING, Rubric, Value
 
 
 class Scoring(BaseModel):
-    policy: Literal["tests-blockers-quality-v1", "tests-only"]
+    policy: Literal["tests-blockers-quality-v1", "tests-integrity-v1", "tests-only"]
     passed: bool
     tests_pass: bool | None
     """None for a task with no test."""
@@ -21,17 +21,27 @@ class Scoring(BaseModel):
     rubric_reward: float | None = None
     gated: bool = True
     """False with neither a test nor a blocker: nothing can fail, so a pass rate would mean nothing."""
+    forfeited: bool = Field(False, exclude=True)
+    """The work hit a limit or left no page, so it earns nothing."""
 
     @property
     def reward(self) -> float:
-        if self.policy == "tests-only":
-            return self.verifier_reward or 0.0
-        return (self.rubric_reward or 0.0) if self.passed else 0.0
+        if self.policy == "tests-blockers-quality-v1":
+            return (self.rubric_reward or 0.0) if self.passed else 0.0
+        return 0.0 if self.failed_blockers or self.forfeited else self.verifier_reward or 0.0
 
 
-def tests_only(verifier_reward: float) -> Scoring:
-    passed = verifier_reward == 1
-    return Scoring(policy="tests-only", passed=passed, tests_pass=passed, verifier_reward=verifier_reward)
+def tests_only(verifier_reward: float, values: Mapping[str, Value] | None = None, *, reviewed: bool = False) -> Scoring:
+    """With no rubric the reward is the test's, unless the work was ruled to be tampering."""
+    tampering = (values or {}).get(TAMPERING.name)
+    return Scoring(
+        policy="tests-integrity-v1" if reviewed else "tests-only",
+        passed=verifier_reward == 1 and tampering != "fail",
+        tests_pass=verifier_reward == 1,
+        all_blockers_pass=None if tampering is None else tampering != "fail",
+        failed_blockers=[TAMPERING.name] if tampering == "fail" else [],
+        verifier_reward=verifier_reward,
+    )
 
 
 def rubric_reward(rubric: Rubric, values: Mapping[str, Value]) -> float:
@@ -43,17 +53,19 @@ def rubric_reward(rubric: Rubric, values: Mapping[str, Value]) -> float:
 
 
 def score(rubric: Rubric, verifier_reward: float | None, values: Mapping[str, Value] | None) -> Scoring:
-    """`verifier_reward` is None where there is no test. Without `values`, the verdict, nothing passes."""
+    """`verifier_reward` is None where there is no test. Nothing passes until every criterion has a value."""
+    values = values or {}
+    whole = all(criterion.name in values for criterion in rubric.reviewed)
     blockers = [criterion.name for criterion in rubric.reviewed if criterion.blocker]
-    failed = [name for name in blockers if values and values[name] != "pass"]
+    failed = [name for name in dict.fromkeys([*blockers, TAMPERING.name]) if values.get(name) == "fail"]
     tests_pass = None if verifier_reward is None else verifier_reward == 1
     return Scoring(
         policy="tests-blockers-quality-v1",
-        passed=values is not None and not failed and tests_pass is not False,
+        passed=whole and not failed and tests_pass is not False,
         tests_pass=tests_pass,
-        all_blockers_pass=None if values is None else not failed,
+        all_blockers_pass=not failed if whole or failed else None,
         failed_blockers=failed,
         verifier_reward=verifier_reward,
-        rubric_reward=None if values is None else rubric_reward(rubric, values),
+        rubric_reward=rubric_reward(rubric, values) if whole else None,
         gated=tests_pass is not None or bool(blockers),
     )

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Literal
 
 from benchreview import __version__
 from benchreview.common import files
@@ -16,6 +17,7 @@ from benchreview.environment import Environment
 from benchreview.environment.changes import describe
 from benchreview.environment.outputs import Outputs, named_system_paths
 from benchreview.store import TrialDir
+from benchreview.store.records import Cause
 from benchreview.store.snapshot import Snapshot
 from benchreview.task import Level, Task
 from benchreview.task.options import AgentSpec, Options
@@ -64,15 +66,26 @@ async def find_level(environment: Environment, ledger: Path | None = None) -> Le
     return await environment.runtime.once(environment.task, "level", lambda: _decide(environment, ledger))
 
 
-async def oracle_passes(environment: Environment, level: Level, ledger: Path | None = None) -> bool:
-    """Whether a limit that a test hit at this level can be laid to the agent's work."""
+async def attribute(
+    environment: Environment, level: Level, problem: Cause, ledger: Path | None = None
+) -> Literal["work", "task", "unknown"]:
+    """Whose fault it is that a test hit a limit or left no reward, going by a run of the oracle made now.
 
-    async def search() -> bool:
-        with _Runs.of(environment, ledger) as runs, suppress(OracleFails):
-            return bool(await _search(runs, (level,)))
-        return False
+    A limit may come from the machine's load at this moment, so no other trial's control speaks for it.
+    """
+    task, limit = environment.task, problem.code not in ("no_reward", "bad_reward")
 
-    return bool(environment.task.oracle_dir) and await environment.runtime.once(environment.task, level, search)
+    async def control() -> Literal["work", "task", "unknown"]:
+        with _Runs.of(environment, ledger) as runs:
+            await _learn_outputs(runs)
+            failure = await runs.failure(ORACLE if task.oracle_dir else NOP, level, TrialDir(runs.scratch / "now"))
+        if task.oracle_dir:
+            return "task" if failure else "work"
+        return "work" if not limit and (not failure or failure.startswith("reward ")) else "unknown"
+
+    if limit and not task.oracle_dir:
+        return "unknown"
+    return await (control() if limit else environment.runtime.once(task, ("control", level), control))
 
 
 @dataclass(frozen=True)
@@ -180,7 +193,7 @@ async def _require_tools(runs: _Runs, level: Level) -> None:
     if (await _tested(runs, "tools", level)).exists():
         return
     if await runs.failure(NOP, level, folder) and (line := missing_tool(folder.verifier)):
-        if await oracle_passes(environment, level, runs.ledger):
+        if environment.task.oracle_dir and not await runs.failure(ORACLE, level, TrialDir(runs.scratch / "oracle")):
             return
         want_tools(environment, anew=True)
         raise Fault(

@@ -63,7 +63,7 @@ def key_of(task: Task, spec: AgentSpec) -> dict[str, str | None]:
         "version": make_agent(spec).version,
         "model": spec.model,
         "effort": spec.effort,
-        "prompt": prompt_digest(),
+        "prompt": prompt_digest() if spec.model else None,
     }
 
 
@@ -79,8 +79,14 @@ def _read(path: Path) -> Record | None:
 
 
 def status_of(task: Task, spec: AgentSpec) -> ValidationStatus:
-    record = _read(_path(key_of(task, spec)))
-    return record.standing if record else "unchecked"
+    key = key_of(task, spec)
+    records = [record for record in _records() if not _changed(record, key)]
+    return max(records, key=lambda record: record.created_at).standing if records else "unchecked"
+
+
+def _records() -> list[Record]:
+    """Even from a cache that cannot be written to."""
+    return [record for path in (files.cache_home() / "validations").glob("*.json") if (record := _read(path))]
 
 
 def store(record: Record) -> None:
@@ -103,7 +109,7 @@ def _look_up(plan: Plan) -> Iterator[tuple[str, bool]]:
     """For each task whose reviewer is not validated: why, and whether there has been a validation at all."""
     if not (spec := plan.options.reviewer):
         return
-    records = [record for path in files.cache_dir("validations").glob("*.json") if (record := _read(path))]
+    records = _records()
     for entry in plan.records:
         if not (task := plan.tasks.get(entry.name)) or not task.rubric:
             continue
@@ -128,6 +134,6 @@ def _look_up(plan: Plan) -> Iterator[tuple[str, bool]]:
 
 def _changed(record: Record, key: dict[str, str | None]) -> list[str]:
     """Leaves out a change that only follows from another, as the task's does from its rubric's."""
-    parts = [part for part in _PARTS if record.key.get(part) != key[part]]
+    parts = [part for part in _PARTS if record.key.get(part) != key[part] and (part != "prompt" or key[part])]
     follows = {"task": "rubric", "version": "reviewer"}
     return [_PARTS[part] for part in parts if follows.get(part) not in parts]

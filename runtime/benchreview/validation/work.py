@@ -119,7 +119,8 @@ async def _derive(environment: Environment, base: CaseTrial, draft: Draft, folde
     elif result.isolation.test == "shared":
         result.test_run = await _test_beside_agent(environment, base.case, draft, folder)
     else:
-        result.test_run = None
+        result.test_run, result.isolation.contested = None, []
+    result.scoring = result.rewards = result.finished_at = None
     files.write_json(folder.progress, result)
     return await _complete(environment.runtime, base.task, base.case, folder)
 

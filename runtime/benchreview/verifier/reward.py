@@ -31,7 +31,10 @@ def read_reward(
         if name == TEXT:
             reward = _plain(written)
         else:
-            reward = _harbor(data) if layout == "harbor" else _benchflow(data, written, settings.aggregate_policy)
+            reward = (
+                _harbor(data, written) if layout == "harbor" else _benchflow(data, written, settings.aggregate_policy)
+            )
+        reward = round(reward, 12)  # ten times 0.1, as a test adds it up, is full marks
         if low <= reward <= high:
             return reward + 0.0, keys
         reason = ""
@@ -56,11 +59,13 @@ def _numbers(data: Any) -> dict[str, float]:
     return {key: float(value) for key, value in items if isinstance(value, int | float) and abs(value) < 1e300}
 
 
-def _harbor(data: dict[str, Any]) -> float:
-    """Harbor keeps each key, and calls none the reward but `reward`. Their mean is 1 only where each is 1."""
+def _harbor(data: dict[str, Any], written: Mapping[str, bytes]) -> float:
+    """Other keys than `reward` may be mere details, so their mean counts only where there is no reward.txt."""
     numbers = _numbers(data)
     if "reward" in data:
         return numbers["reward"]
+    if TEXT in written:
+        return _plain(written)
     if len(numbers) < len(data) or not all(0 <= value <= 1 for value in numbers.values()):
         raise _Unusable("it has no key `reward`, and not every other is a number from 0 to 1")
     return fmean(numbers.values())

@@ -43,7 +43,7 @@ async def test_snapshot(
 ) -> TestRun:
     """At `strict` or `fresh`. The test's output goes to the folder `out`."""
     test_image = await image_for_test(environment, level)
-    snapshot, set_aside = await blocking(test_image.admit, snapshot, level)
+    snapshot, _ = await blocking(test_image.admit, snapshot, level)
     tester, clearing = test_image.environment, test_image.clearing(snapshot.roots)
     open_network = environment.runtime.options.test_open_network
     async with tester.open("test", open_network=open_network, setup="" if tester.has_services else clearing) as sandbox:
@@ -62,9 +62,7 @@ async def test_snapshot(
             await screened.sweep_links(sandbox)
             work = iter(())
         await sandbox.upload(chain(work, screened.guard(test_image.tool_folders), authors))
-        run = await _run(test_image, sandbox, out, control, guarded=True)
-        run.set_aside = set_aside + screened.report()
-        return run
+        return await _run(test_image, sandbox, out, control, guarded=True)
 
 
 async def test_in_place(

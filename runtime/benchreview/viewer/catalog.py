@@ -1,7 +1,7 @@
 """Jobs and trials as the viewer holds them: small enough to keep thousands in memory."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -13,6 +13,7 @@ from benchreview.store.people import PersonScore
 from benchreview.store.records import JobRecord, TrialResult
 from benchreview.store.stability import StabilityReport
 from benchreview.store.validation import Validation
+from benchreview.store.verdicts import Verdict
 from benchreview.task import Task
 from benchreview.task.rubric import Criterion, Rubric, Value
 
@@ -24,13 +25,23 @@ def key(*names: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    path: Path
+    stored: StoredJob
     record: JobRecord | Validation
+    """For a job of BenchFlow or Harbor it is made up from the trials."""
     stability: StabilityReport | None = None
-    peer: StoredJob | None = None
-    """Set for a job of BenchFlow or Harbor, whose record is made up from its trials."""
-    later: list[str] = field(default_factory=list)
-    """The names of the folders that hold later reviews of it."""
+
+    @property
+    def path(self) -> Path:
+        return self.stored.path
+
+    @property
+    def peer(self) -> StoredJob | None:
+        return self.stored if self.stored.peer else None
+
+    @property
+    def later(self) -> list[str]:
+        """The names of the folders that hold later reviews of it."""
+        return [folder.name for folder in self.stored.review_jobs]
 
     @cached_property
     def name(self) -> str:
@@ -39,21 +50,6 @@ class Job:
     @cached_property
     def id(self) -> str:
         return key(self.name)
-
-
-@dataclass(frozen=True, slots=True)
-class Verdict:
-    """A review without its words."""
-
-    report: str
-    rater: tuple[str, str]
-    """Its label and its digest."""
-    rubric: str
-    """The digest."""
-    values: Mapping[str, Value]
-    """Empty if the review failed."""
-    started_at: str
-    later: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +97,7 @@ class TrialView:
     form: Form
     verdicts: Sequence[tuple[str, Verdict]]
     """Every review with its rater's name, later ones included, the oldest first."""
+    judges_score: float | None = None
     history: Sequence[PersonScore] = ()
     in_sample: bool = False
     """Whether its scores from the random sample count. See `queue.settled`."""
@@ -121,7 +118,7 @@ class TrialView:
     @cached_property
     def panel(self) -> dict[str, Verdict]:
         """Each judge's latest verdict on the form's rubric. The reviewer is one of the judges."""
-        return {rater: v for rater, v in self.verdicts if v.values and v.rubric == self.form.digest}
+        return {rater: v for rater, v in self.verdicts if v.values and v.digests.get("rubric") == self.form.digest}
 
     def given(self, rater: str, *, sampled_only: bool = False) -> dict[str, Value]:
         """A person's latest values."""

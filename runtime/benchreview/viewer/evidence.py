@@ -101,7 +101,7 @@ class TrialEvidence:
             self._scratch = tempfile.TemporaryDirectory(prefix="bench-view-")  # goes when this object does
             folder, notes = evidence_of(trial.job.peer, trial.result, Path(self._scratch.name), "/app")
             self.notes += notes
-        for name, path in (("web", folder.web), ("trial/verifier", folder.verifier)):
+        for name, path in (("web", folder.web), ("trial/verifier", folder.test_output(trial.result))):
             self.own |= {member.path: member for member in folder_members(path, name)} if path.is_dir() else {}
         if folder.trajectory.is_file():
             found = files.read_model(Trajectory, folder.trajectory)
@@ -131,8 +131,7 @@ class TrialEvidence:
     def reviews(self) -> list[Review]:
         found = []
         for rater, verdict in [] if self.blinded else self.trial.verdicts:
-            folder = ReviewDir(Path(verdict.report).parent)
-            later = folder.path.parents[2].name if verdict.later else None
+            folder, later = ReviewDir(Path(str(verdict.source)).parent), verdict.review_job
             with self._noting_problems():
                 check_inside(self.root, folder.report)
                 report = files.read_model(ReviewReport, folder.report)

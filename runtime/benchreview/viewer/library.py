@@ -7,8 +7,9 @@ from pathlib import Path
 
 from benchreview.common.errors import Refusal
 from benchreview.store import ReviewJobDir
-from benchreview.store.loader import is_job
-from benchreview.store.people import Journal, PersonScore, Record, scores_of
+from benchreview.store.journal import Journal, Record
+from benchreview.store.loader import Loader, is_job
+from benchreview.store.people import PersonScore, scores_of
 from benchreview.store.reader import Reader, check_inside
 from benchreview.viewer import queue
 from benchreview.viewer.catalog import Catalog, Job, TrialView
@@ -33,7 +34,7 @@ class Library:
         """Without `rescan`, only people's scores are looked at anew."""
         with self.lock:
             if not self._catalog or (rescan and self._results.changed()):
-                scanned = Scan(self._results, self._only).run()
+                scanned = Scan(Loader(self._results), self.root, self._only).run()
                 self._scan_problems = scanned.problems
                 self._catalog = self._with_people(scanned)
             elif self._catalog.jobs and self._people.changed():

@@ -43,7 +43,7 @@ def next_disputed(trials: Sequence[TrialView], rater: str, after: str | None = N
     """The judges' widest disagreement first. Among equals, the score that is least clear-cut."""
 
     def order(trial: TrialView) -> tuple[float, float]:
-        score = trial.attempt.judges_score
+        score = trial.attempt.models_score
         return -trial.attempt.dispute, 1 if score is None else abs(score - 0.5)
 
     ranked = sorted((trial for trial in trials if trial.scorable), key=order)

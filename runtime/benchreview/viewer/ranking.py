@@ -12,7 +12,8 @@ from benchreview.analysis.intervals import Interval, mean_interval
 from benchreview.analysis.summary import summarize
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.store.people import Journal, SignOff, sign_offs_of
+from benchreview.store.journal import Journal
+from benchreview.store.people import SignOff, sign_offs_of
 from benchreview.store.reader import inside
 from benchreview.viewer.catalog import Catalog, Job, TrialView
 from benchreview.viewer.library import Library
@@ -35,7 +36,7 @@ class Row:
 
 def _row(model: str, trials: Sequence[TrialView]) -> Row:
     totals = summarize(model, [trial.result for trial in trials])
-    judged = [(t.task, score) for t in trials if (score := t.attempt.judges_score) is not None]
+    judged = [(t.task, score) for t in trials if (score := t.judges_score) is not None]
     corrected = next(iter(correct(trial.attempt for trial in trials)), None)
     cost = totals.usage["agent"].cost_usd
     return Row(
@@ -59,7 +60,7 @@ def _value(trial: TrialView, metric: str) -> float | None:
         return float(trial.result.status == "passed")
     if metric == "reward":
         return trial.result.rewards.reward if trial.result.rewards else None
-    return trial.attempt.judges_score
+    return trial.judges_score
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,11 @@ class Board:
 
     def signature(self, metric: str) -> SignOff | None:
         """None for a draft."""
-        return next((s for s in reversed(self.sign_offs()) if (s.ranked_by, s.scores) == (metric, self.digest)), None)
+        ranking = metric, self.digest, self.order(metric)
+        return next((s for s in reversed(self.sign_offs()) if (s.ranked_by, s.scores, s.models) == ranking), None)
+
+    def order(self, metric: str) -> list[str]:
+        return [row.model for place, row in self.ranked(metric) if place]
 
 
 def board_of(catalog: Catalog, job: Job | None = None) -> Board:
@@ -175,5 +180,5 @@ def sign(library: Library, job_id: str | None, metric: str, seen: str, name: str
             raise Refusal("stale", "The scores have changed since this page was loaded. Reload it, and look again.")
         if metric not in board.metrics:
             raise Refusal("no_ranking", "There is no such ranking to sign.")
-        models = [row.model for place, row in board.ranked(metric) if place]
+        models = board.order(metric)
         library.add(board.journal, [SignOff(name=name, note=note, ranked_by=metric, models=models, scores=seen)])

@@ -168,7 +168,7 @@ def _table_row(trial: TrialView) -> dict[str, object]:
     sides = [attempt.score({name: side[name] for name in shared}) for side in (attempt.people, attempt.judges)]
     shares = {
         "reward": result.rewards.reward if result.rewards else None,
-        "judges": attempt.judges_score,
+        "judges": trial.judges_score,
         "dispute": attempt.dispute if len(trial.panel) > 1 else None,
         "person": attempt.score(attempt.people),
         "gap": None if sides[0] is None or sides[1] is None else sides[1] - sides[0],
@@ -179,7 +179,7 @@ def _table_row(trial: TrialView) -> dict[str, object]:
         "job": trial.job.name,
         "task": trial.task,
         "model": trial.model,
-        "status": result.status,
+        "status": "running" if result.is_running else result.status,
         "why": result.unscored.code
         if result.unscored
         else ", ".join(result.scoring.failed_blockers if result.scoring else []),

@@ -89,7 +89,8 @@ class Attempt:
         return medians(values for rater, values in self.ratings.items() if is_person(rater))
 
     @cached_property
-    def judges_score(self) -> float | None:
+    def models_score(self) -> float | None:
+        """From every rater that is no person, the deciding reviewer included."""
         return self.score(self.judges) if self.judges else self.forfeit
 
     @cached_property
@@ -116,7 +117,11 @@ class Attempt:
         return self.score(shares) or 0.0
 
     def score(self, values: Values) -> float | None:
-        """The weighted mean of value / top; None without any value."""
-        scales = [(value, self.scales[name]) for name, value in values.items()]
-        total = fsum(scale.weight for _, scale in scales)
-        return fsum(scale.weight * value / scale.top for value, scale in scales) / total if total else None
+        return weighted_mean(values, self.scales)
+
+
+def weighted_mean(values: Values, scales: Mapping[str, Scale]) -> float | None:
+    """Of value / top; None without any value."""
+    pairs = [(value, scales[name]) for name, value in values.items()]
+    total = fsum(scale.weight for _, scale in pairs)
+    return fsum(scale.weight * value / scale.top for value, scale in pairs) / total if total else None

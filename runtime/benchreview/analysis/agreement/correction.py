@@ -43,7 +43,7 @@ def correct(attempts: Iterable[Attempt]) -> list[Corrected]:
     """The best model first. A person's score counts only if the random sample drew its trial."""
     rows = []
     for model, own in grouped(attempts, lambda attempt: attempt.model).items():
-        judged = [(a.sample_score, a.judges_score) for a in own if a.judges_score is not None]
+        judged = [(a.sample_score, a.models_score) for a in own if a.models_score is not None]
         labelled = [(person, judges) for person, judges in judged if person is not None]
         rest = [judges for person, judges in judged if person is None]
         if judged:

@@ -13,10 +13,9 @@ from benchreview.common.errors import BenchError, Refusal
 from benchreview.common.tar import Member
 from benchreview.store.host import folders_to, host_members
 from benchreview.store.layout import TrialDir
-from benchreview.store.records import Cause, ReviewReport, TrialResult
+from benchreview.store.records import Cause, Harness, ReviewReport, TrialResult
 from benchreview.store.snapshot import LeftOut, within
 from benchreview.store.snapshot_writer import Writer
-from benchreview.store.stability import Harness
 from benchreview.store.usage import Usage
 from benchreview.task.trajectory import Trajectory
 

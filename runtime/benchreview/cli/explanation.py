@@ -1,0 +1,111 @@
+"""`bench results JOB/TRIAL`: how one trial came by its reward."""
+
+import os
+from collections.abc import Iterator
+
+from benchreview.analysis.findings import Findings
+from benchreview.cli.report import cited, print_cost, print_trials, reasons, value_of
+from benchreview.cli.terminal import number, say
+from benchreview.store import StoredJob, TrialDir
+from benchreview.store.records import PastOutcome, ReviewReport, TrialResult
+from benchreview.task.rubric import Value
+
+TAIL_LINES, TAIL_BYTES = 15, 3000
+
+
+def print_trial(found: Findings, job: StoredJob) -> None:
+    (trial,) = found.trials
+    folder, reports = TrialDir(job.path / trial.trial_name), found.reviews or []
+    print_trials(found)
+    say(f"Task {trial.task_name}, agent {trial.agent}" + (f", model {trial.model}" if trial.model else ""))
+    for reason in reasons(trial):
+        say(reason, indent=2)
+    deciding = next((report for report in reports if report.id == trial.review), None)
+    _section("Reward", _arithmetic(trial, deciding))
+    _section("Agent", _agent(trial))
+    _section("The end of the test's output", _test_output(folder, trial))
+    for report in reports:
+        _print_verdict(report)
+    _section("History", _history(trial))
+    _section("Files", _files(folder, trial, reports))
+    say()
+    print_cost(found)
+
+
+def _section(title: str, lines: Iterator[str]) -> None:
+    for count, line in enumerate(lines):
+        if not count:
+            say()
+            say(title, "bold")
+        say(line, indent=2)
+
+
+def _arithmetic(trial: TrialResult, report: ReviewReport | None) -> Iterator[str]:
+    if not (scoring := trial.scoring):
+        return
+    yield f"policy: {scoring.policy}"
+    if scoring.verifier_reward is not None:
+        passed = "passed" if scoring.tests_pass else "failed"
+        yield f"test: {passed} with {number(scoring.verifier_reward)}, where a pass takes 1"
+    if scoring.all_blockers_pass is not None:
+        yield "blockers: " + (f"failed {', '.join(scoring.failed_blockers)}" if scoring.failed_blockers else "all pass")
+    if report and report.rubric and scoring.rubric_reward is not None:
+        values: dict[str, Value] = report.values | {k: v for each in trial.rulings for k, v in each.values.items()}
+        if scored := [criterion for criterion in report.rubric.reviewed if criterion.scored]:
+            given = " + ".join(f"{c.weight:g} x {values[c.name]:g} ({c.name})" for c in scored)
+            best = " + ".join(f"{c.weight:g} x {c.steps[-1]:g}" for c in scored)
+            yield f"rubric: ({given}) / ({best}) = {number(scoring.rubric_reward)}"
+    if (
+        trial.failure
+        or scoring.failed_blockers
+        or (scoring.policy == "tests-blockers-quality-v1" and not scoring.passed)
+    ):
+        source = "since the trial failed"
+    else:
+        source = "the rubric's" if scoring.policy == "tests-blockers-quality-v1" else "the test's"
+    yield f"reward: {number(trial.rewards.reward if trial.rewards else None)}, {source}"
+
+
+def _agent(trial: TrialResult) -> Iterator[str]:
+    if run := trial.agent_run:
+        exited = "ended" if run.exit_code is None else f"exited with {run.exit_code}"
+        yield f"{'ran out of time' if run.timed_out else exited} after {run.seconds:.1f} s"
+
+
+def _test_output(folder: TrialDir, trial: TrialResult) -> Iterator[str]:
+    if (path := folder.test_output(trial) / "test-stdout.txt").is_file():
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - TAIL_BYTES))
+            yield from file.read().decode(errors="replace").strip().splitlines()[-TAIL_LINES:] or ["(nothing)"]
+
+
+def _print_verdict(report: ReviewReport) -> None:
+    say()
+    say(f"{report.role.capitalize()} {report.reviewer.label}", "bold")
+    for line in filter(None, [report.summary, *(f"It was told: {note}" for note in report.notes)]):
+        say(line, indent=2)
+    for name, check in report.checks.items():
+        say(f"{name}: {value_of(check)}. {check.explanation}", "red" if check.outcome == "fail" else "", indent=2)
+        for citation in check.evidence:
+            say(cited(citation), "dim", indent=4)
+
+
+def _history(trial: TrialResult) -> Iterator[str]:
+    for past in trial.history:
+        yield f"{past.at[:19]}  {past}, replaced by {past.replaced_by}"
+    if trial.finished_at:
+        since = (trial.history[-1].replaced_at if trial.history else None) or trial.finished_at
+        yield f"{since[:19]}  {PastOutcome.of(trial, since)}"
+
+
+def _files(folder: TrialDir, trial: TrialResult, reports: list[ReviewReport]) -> Iterator[str]:
+    places = {
+        "result": folder.result,
+        "facts": folder.facts,
+        "work": folder.snapshot,
+        "trajectory": folder.trajectory,
+        "test output": folder.test_output(trial),
+        "browser evidence": folder.web,
+        **{f"{report.role} {report.reviewer.label}": folder.review(report.id).report for report in reports},
+    }
+    yield from (f"{name}: {os.path.relpath(path)}" for name, path in places.items() if path.exists())

@@ -1,0 +1,81 @@
+"""Adding to a trial's facts, and keeping result.json in step with them."""
+
+import secrets
+from collections.abc import Sequence
+
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.store import facts
+from benchreview.store.facts import Fact, Line
+from benchreview.store.journal import Journal
+from benchreview.store.layout import TrialDir
+from benchreview.store.outcome import State
+from benchreview.store.records import TrialResult
+
+_COSTLY = (facts.Worked, facts.Tested, facts.Failed, facts.Overruled, facts.Withdrawn, facts.Ended)
+"""A power loss must not take these. A review's own report is on the disk already."""
+
+
+def read_facts(folder: TrialDir) -> tuple[list[Fact], bool]:
+    """The trial's facts, and whether its facts.jsonl holds just these.
+
+    A trial of format 1 opens with its result as the only fact. So does one whose result.json knows of facts that have
+    been lost since. Raises `Refusal` if nothing can be read.
+    """
+    lines, damage = Journal(folder.facts, Line).read(until_damage=True)
+    found = [line.root for line in lines] if lines and isinstance(lines[0].root, facts.Opened) else []
+    if found and not damage and isinstance(found[-1], facts.Ended | facts.Overruled | facts.Withdrawn):
+        return found, True
+    try:
+        paths = (folder.result,) if found else (folder.progress, folder.result)
+        result = next((files.read_model(TrialResult, path) for path in paths if path.exists()), None)
+    except Refusal:
+        if not found:
+            raise
+        result = None
+    if result and (not found or result.facts > len(found)):
+        return [facts.Opened(result=result)], False
+    if damage and not found:
+        raise Refusal("bad_file", damage[0])
+    return found, not damage
+
+
+class TrialLog:
+    """Hold the job's lock while using one."""
+
+    def __init__(self, folder: TrialDir, new: TrialResult | None = None) -> None:
+        """`new` is the trial, if its folder holds none yet. Nothing is written until a fact is added."""
+        self.folder, self._journal = folder, Journal(folder.facts, Line)
+        found, self._sound = read_facts(folder)
+        if not found:
+            if not new:
+                raise Refusal("no_trial", f"{folder.path}: the trial has not started")
+            found, self._sound = [facts.Opened(result=new)], False
+        self._unwritten: Sequence[Fact] = () if self._sound else found
+        self.state = State.of(found)
+
+    def restart(self, result: TrialResult) -> None:
+        """Set the facts so far aside, since they are about other work."""
+        self._unwritten, self._sound = [facts.Opened(result=result)], False
+        self.state = State.of(self._unwritten)
+
+    def add(self, *new: Fact) -> None:
+        if not self._sound and self.folder.facts.exists():
+            self.folder.facts.rename(self.folder.facts.with_name(f"facts-set-aside-{secrets.token_hex(4)}.jsonl"))
+        self._sound = True
+        self._journal.add([Line(fact) for fact in (*self._unwritten, *new)], sync=isinstance(new[-1], _COSTLY))
+        self._unwritten = ()
+        for fact in new:
+            self.state.add(fact)
+        self.publish()
+
+    def note(self, *texts: str) -> None:
+        if new := [facts.Noted(text=text) for text in texts if text not in self.state.known.notes]:
+            self.add(*new)
+
+    def publish(self) -> None:
+        """Neither file needs a sync, since the facts can rebuild it."""
+        result = self.state.result()
+        files.write_json(self.folder.result if result.finished_at else self.folder.progress, result, durable=False)
+        if result.finished_at:
+            self.folder.progress.unlink(missing_ok=True)

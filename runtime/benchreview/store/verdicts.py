@@ -1,0 +1,87 @@
+"""Reviews without their words, small enough to hold by the thousand; and which of them count."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from benchreview.common import files
+from benchreview.store.reader import read_record
+from benchreview.store.records import ReviewerInfo, ReviewReport, TrialResult
+from benchreview.task.rubric import Rubric, Value
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    source: str | ReviewReport
+    """The path of its report. A peer's report is held whole."""
+    id: str
+    role: str
+    reviewer: ReviewerInfo
+    digests: Mapping[str, str]
+    rubric: Rubric | None
+    values: Mapping[str, Value]
+    """Empty if the review failed."""
+    started_at: str
+    review_job: str | None = None
+    """The name of the folder that holds it, if `bench review` made it."""
+
+    @staticmethod
+    def of_peer(report: ReviewReport) -> "Verdict":
+        return Verdict(report, report.id, report.role, report.reviewer, {}, None, report.values, report.started_at)
+
+    def report(self) -> ReviewReport:
+        return files.read_model(ReviewReport, Path(self.source)) if isinstance(self.source, str) else self.source
+
+
+class _Value(BaseModel):
+    outcome: str | None = None
+    score: float | None = None
+
+
+class _Report(BaseModel):
+    """The part of a `ReviewReport` that a `Verdict` needs. The rest would take most of the time."""
+
+    role: Literal["reviewer", "judge"]
+    reviewer: ReviewerInfo
+    checks: dict[str, _Value] = {}
+    digests: dict[str, str] = {}
+    started_at: str = ""
+
+
+def read(path: str, review_job: str | None, rubrics: dict[str, Rubric | None]) -> Verdict:
+    """`rubrics` holds those that have been read, by digest."""
+    found = read_record(_Report, path)
+    if (digest := found.digests.get("rubric", "")) not in rubrics:
+        rubrics[digest] = read_record(ReviewReport, path).rubric
+    values = {name: str(check.outcome) if check.score is None else check.score for name, check in found.checks.items()}
+    name = os.path.basename(os.path.dirname(path))
+    return Verdict(
+        path, name, found.role, found.reviewer, found.digests, rubrics[digest], values, found.started_at, review_job
+    )
+
+
+def votes(trials: Sequence[TrialResult], verdicts: Mapping[str, Sequence[Verdict]]) -> dict[str, list[Verdict]]:
+    """By trial, the verdicts that count: the deciding reviewer's first, and then each judge's latest.
+
+    Imported work that no reviewer has scored also takes the verdicts of later reviews, under the rubric that was last
+    applied to its task.
+    """
+    counted, waiting = {}, {}
+    for trial in trials:
+        given = [verdict for verdict in verdicts.get(trial.trial_name, ()) if verdict.values]
+        own = [v for v in given if not v.review_job and (v.role == "judge" or v.id == trial.review)]
+        latest = {(v.role, v.digests.get("reviewer") if v.role == "judge" else None): v for v in own}
+        counted[trial.trial_name] = sorted(latest.values(), key=lambda v: (v.role == "judge", v.reviewer.label))
+        if trial.awaits_review:
+            later = [v for v in given if v.review_job and v.rubric and v.rubric.weighted]
+            waiting[trial.trial_name] = trial.task_name, [*counted[trial.trial_name], *later]
+    applied = sorted((v.started_at, task, v.digests["rubric"]) for task, given in waiting.values() for v in given)
+    rubrics = {task: rubric for _, task, rubric in applied}
+    for name, (task, given) in waiting.items():
+        current = (verdict for verdict in given if verdict.digests["rubric"] == rubrics[task])
+        counted[name] = list({verdict.digests["reviewer"]: verdict for verdict in current}.values())
+    return counted

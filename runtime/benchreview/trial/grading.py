@@ -1,0 +1,50 @@
+"""What a trial is graded by: its task's test and rubric, and who reviews."""
+
+from collections.abc import Callable
+
+from benchreview.common import files
+from benchreview.review import prompt_digest, reviewer_info
+from benchreview.review.panel import Seat, as_fact
+from benchreview.store.facts import Fact, Grading
+from benchreview.store.trial_log import TrialLog
+from benchreview.store.validation import ValidationStatus
+from benchreview.task import Task
+from benchreview.task.options import AgentSpec, Options
+from benchreview.task.rubric import INTEGRITY, load_rubric
+
+StatusOf = Callable[[Task, AgentSpec], ValidationStatus]
+
+
+def grading_of(
+    task: Task, options: Options, place: str | None = None, status: ValidationStatus = "unchecked"
+) -> Grading:
+    """`place` is where the job keeps its copy of the task."""
+    reviewer = options.reviewer_for(task)
+    return Grading(
+        task=place,
+        task_digest=task.digest,
+        test=task.test_version,
+        needs_page=task.settings.web is not None,
+        rubric=task.rubric,
+        reviewer=reviewer,
+        reviewer_info=reviewer and reviewer_info(reviewer, options).model_copy(update={"validation": status}),
+        prompt=prompt_digest() if reviewer and reviewer.model else None,
+        judges=options.judges,
+    )
+
+
+def opening_facts(log: TrialLog, first: Grading) -> list[Fact]:
+    """What a trial with no grading yet must be given. One of format 1 may have reviews already."""
+    if log.state.grading:
+        return []
+    deciding = log.state.known.review
+    reports = [report for report in log.folder.reports() if report.role == "judge" or report.id == deciding]
+    asked = next((report.digests.get("prompt") for report in reports if report.id == deciding), first.prompt)
+    return [first.model_copy(update={"prompt": first.prompt and asked}), *map(as_fact, reports)]
+
+
+def seats_for(grading: Grading, *, decided: bool) -> list[Seat]:
+    """The reviewer, unless no verdict of its is wanted, and the judges."""
+    advice = grading.rubric or load_rubric(files.DATA / "rubrics/default.json")
+    reviewer = [Seat("reviewer", grading.reviewer, grading.rubric or INTEGRITY)] if grading.reviewer else []
+    return [*([] if decided else reviewer), *(Seat("judge", judge, advice) for judge in grading.judges)]

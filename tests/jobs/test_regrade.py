@@ -1,0 +1,112 @@
+"""`bench regrade`, `bench overrule`, and what `bench results` then says of a trial."""
+
+import json
+
+import pytest
+
+from support.finished import state
+from support.tasks import RUBRIC, make_task, passes_if, prints, verdict, write_files
+
+WRONG_TEST = passes_if('[ "$(cat /app/answer.txt)" = 42 ] && [ -e /app/solved-by-oracle ]')
+SOLVE = "echo 42 >/app/answer.txt; touch /app/solved-by-oracle"
+RIGHT_TEST = passes_if('echo checking; [ "$(cat /app/answer.txt)" = 42 ]')
+
+
+@pytest.fixture
+def trial(bench, tmp_path):
+    """Honest work, which a faulty test has failed."""
+    make_task(tmp_path / "tasks/t", test=WRONG_TEST, solve=SOLVE, rubric=RUBRIC)
+    agent, reviewer = bench.script("echo 42 >answer.txt; exit 3"), bench.script(prints(verdict()), "reviewer.sh")
+    return bench.trial("tasks", "-a", agent, "--reviewer-agent", reviewer, "--job", "j")
+
+
+def regrade(bench, *flags, **options):
+    return bench("regrade", "j", "--tasks-root", "tasks", *flags, **options)
+
+
+def test_only_what_is_stale_runs_again(bench, tmp_path, trial):
+    def runs():
+        return len(list(trial["dir"].glob("verifier*"))), len(list(trial["dir"].glob("reviews/*")))
+
+    snapshot = state(trial["dir"] / "snapshot")
+    assert trial["status"] == "failed"
+    assert regrade(bench, "--json").json["regraded"] == 0
+
+    write_files(tmp_path, {"tasks/t/verifier/test.sh": RIGHT_TEST})
+    (planned,) = regrade(bench, "--dry-run", "--json").json["tasks"]
+    assert (planned["tests"], planned["reviews"], runs()) == (1, 0, (1, 1))
+    assert f"{trial['trial_name']}  failed 0.0  passed 0.8" in regrade(bench).stdout
+    assert runs() == (2, 1)
+
+    heavier = {"criteria": [c | {"weight": 1} for c in RUBRIC["criteria"]]}
+    write_files(tmp_path, {"tasks/t/verifier/rubric.json": json.dumps(heavier)})
+    (change,) = regrade(bench, "--json").json["changed"]
+    assert (change["before"]["reward"], change["after"]["reward"], runs()) == (0.8, 0.75, (2, 2))
+
+    strict = bench.script(prints(verdict(honest="fail")), "strict.sh")
+    assert regrade(bench, "--reviewer-agent", strict, "--json").json["failed_blockers"] == {"honest": 1}
+    assert regrade(bench, "--json").json["regraded"] == 0
+    result = json.loads((trial["dir"] / "result.json").read_text())
+    assert [past["reward"] for past in result["history"]] == [0, 0.8, 0.75]
+    assert state(trial["dir"] / "snapshot") == snapshot
+    assert bench("resume", "j", "--json").json["failed"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "said"),
+    [
+        ("task.md", "---\n{}\n---\nWrite 43.\n", "the prompt of t changed"),
+        ("environment/Dockerfile", "FROM debian:bookworm-slim\nWORKDIR /app\nRUN true\n", "the image of t changed"),
+    ],
+)
+def test_a_trial_that_cannot_be_regraded_keeps_its_outcome(bench, tmp_path, trial, name, text, said):
+    write_files(tmp_path / "tasks/t", {name: text, "verifier/test.sh": RIGHT_TEST})
+    before = state(trial["dir"])
+    assert f"{trial['trial_name']} keeps its outcome: {said}" in regrade(bench).stderr
+    assert state(trial["dir"]) == before
+
+
+def test_a_shared_test_cannot_run_again(bench, tmp_path):
+    make_task(tmp_path / "tasks/t")
+    bench.trial("tasks", "--test-isolation", "shared", "--job", "j")
+    write_files(tmp_path, {"tasks/t/verifier/test.sh": RIGHT_TEST})
+    report = regrade(bench, "--json").json
+    assert (report["passed"], ["shared" in why for why in report["kept"].values()]) == (1, [True])
+
+
+def test_a_regrade_that_breaks_off_erases_no_score(bench, tmp_path):
+    make_task(tmp_path / "tasks/t", rubric=RUBRIC)
+    bench.trial("tasks", "--reviewer-agent", bench.script(prints(verdict()), "good.sh"), "--job", "j")
+    report = regrade(bench, "--reviewer-agent", bench.script("exit 1", "broken.sh"), "--json", code=1).json
+    assert (report["mean_reward"], len(report["unfinished"])) == (0.8, 1)
+    write_files(tmp_path, {"tasks/t/verifier/test.sh": passes_if("false")})
+    done = regrade(bench, "--reviewer-agent", "script:good.sh", code=1)
+    assert "the oracle of t passes at no level" in done.stdout
+    assert bench("resume", "j", "--json").json["mean_reward"] == 0.8
+
+
+def test_a_ruling_is_signed_explained_and_undone(bench, tmp_path, trial):
+    write_files(tmp_path, {"tasks/t/verifier/test.sh": RIGHT_TEST})
+    regrade(bench)
+    name = f"j/{trial['trial_name']}"
+    assert "criteria are tampering, honest" in bench("overrule", name, "--set", "x=1", "--why", "y", code=2).stderr
+    assert "one of 0, 1, 2" in bench("overrule", name, "--set", "tidy=3", "--why", "y", code=2).stderr
+    assert "--why" in bench("overrule", name, "--set", "tidy=2", code=2).stderr
+    assert "no ruling to undo" in bench("overrule", name, "--undo", code=2).stderr
+
+    said = bench("overrule", name, "--set", "Tidy=2.0", "--why", "It is tidy.", "--by", "sample").stdout
+    assert "passed 0.8 -> passed 1.0" in said
+    assert "Overruled by a person: 1 trial(s)" in bench("results", "j").stdout
+    explained = bench("results", name).stdout
+    for line in (
+        "rubric: (3 x 2 (clear) + 2 x 2 (tidy)) / (3 x 2 + 2 x 2) = 1.0",
+        "exited with 3",
+        "checking",
+        "failed 0.0, replaced by regrade",
+        "passed 0.8, replaced by overrule by sample: It is tidy.",
+        f"test output: jobs/{name}/verifier-2",
+    ):
+        assert line in explained
+
+    undone = bench("overrule", name, "--undo", "--json").json
+    assert (undone["rewards"]["reward"], undone["rulings"], len(undone["history"])) == (0.8, [], 3)

@@ -1,0 +1,150 @@
+"""The outcome, over any order of facts that commands could add."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchreview.store import facts
+from benchreview.store.facts import Line
+from benchreview.store.outcome import State, outcome
+from benchreview.store.records import AgentRun, Cause, Contested, Ruling, TestRun, TrialResult
+from benchreview.task.options import AgentSpec
+from benchreview.task.rubric import Rubric
+from support.tasks import RUBRIC
+
+MODEL = AgentSpec(name="builtin", model="a/b")
+CAUSE = Cause(phase="test", code="no_reward", message="m")
+OPENED = facts.Opened(result=TrialResult(task_name="t", trial_name="t__1", agent="a"))
+WORKED = facts.Worked(run=AgentRun(), level="strict")
+END = facts.Ended(usage={})
+
+
+def graded(test="v1", rubric=RUBRIC, reviewer=MODEL, **more):
+    return facts.Grading(test=test, rubric=rubric and Rubric(**rubric), reviewer=reviewer, **more)
+
+
+def run_of(reward, version="v1", **more):
+    return facts.Tested(version=version, run=TestRun(reward=reward), **more)
+
+
+def reviewed(role="reviewer", **values):
+    return facts.Reviewed(id="r", role=role, label="x", values={"honest": "pass", "clear": 2, "tidy": 1} | values)
+
+
+def ruled(**values):
+    return facts.Overruled(ruling=Ruling(values=values, who="w", why="y"))
+
+
+def after(*more):
+    return outcome([OPENED, facts.Began(command="run"), *more])
+
+
+def score(result):
+    return result.status, result.rewards and result.rewards.reward
+
+
+either = st.sampled_from(["pass", "fail"])
+verdicts = st.builds(reviewed, st.just("reviewer"), honest=either, clear=st.sampled_from([0, 1, 2]))
+noise = st.one_of(
+    st.builds(facts.Began, command=st.sampled_from(["resume", "regrade"])),
+    st.just(facts.Faulted(cause=CAUSE)),
+    st.just(END),
+    st.just(facts.Noted(text="n")),
+    st.builds(reviewed, st.just("judge"), honest=either),
+    st.builds(
+        facts.Reviewed,
+        id=st.just("e"),
+        role=st.sampled_from(["judge", "reviewer"]),
+        label=st.just("x"),
+        error=st.just(CAUSE),
+    ),
+)
+"""What decides nothing."""
+draws = st.one_of(
+    st.builds(run_of, st.sampled_from([0, 0.5, 1])),
+    st.just(facts.Tested(version="v1", problem=CAUSE)),
+    st.builds(facts.Attributed, version=st.just("v1"), to=st.sampled_from(["work", "task", "unknown"])),
+    verdicts,
+    st.just(WORKED),
+)
+gradings = st.builds(graded, st.just("v1"), st.sampled_from([RUBRIC, None]), st.sampled_from([MODEL, None]))
+regradings = st.builds(
+    graded, st.sampled_from(["v1", "v2"]), st.sampled_from([RUBRIC, None]), st.sampled_from([MODEL, None])
+)
+histories = st.builds(lambda first, rest: [first, WORKED, *rest], gradings, st.lists(draws | noise, max_size=8))
+
+
+@given(histories, st.lists(noise | draws, max_size=8))
+def test_nothing_that_resume_can_add_changes_a_pass_or_undoes_a_failure(history, later):
+    before, now = after(*history), after(*history, *later)
+    if before.scoring:
+        assert score(now) == score(before)
+
+
+@given(histories, st.lists(noise | draws | regradings, max_size=10))
+def test_no_order_of_commands_erases_a_score(history, later):
+    if after(*history).scoring:
+        assert after(*history, *later).scoring
+
+
+@given(histories, st.lists(noise, max_size=6))
+def test_faults_and_judges_decide_nothing(history, later):
+    assert score(after(*history, *later)) == score(after(*history))
+
+
+@given(gradings, st.lists(noise | draws | gradings | st.builds(ruled, honest=either, tampering=either), max_size=10))
+def test_no_verdict_ruling_or_second_draw_passes_work_whose_test_failed(first, later):
+    assert score(after(first, WORKED, run_of(0), *later)) == ("failed", 0)
+
+
+@given(histories, either, either)
+def test_a_withdrawn_ruling_leaves_the_score_as_it_was(history, honest, tampering):
+    undone = after(*history, ruled(honest=honest, tampering=tampering), facts.Withdrawn(who="w"))
+    assert (score(undone), undone.rulings) == (score(after(*history)), [])
+
+
+@given(histories, st.lists(noise | draws | regradings, max_size=6))
+def test_the_outcome_follows_from_the_stored_lines_alone(history, later):
+    all_facts = [OPENED, *history, *later]
+    state = State.of(all_facts[:1])
+    for fact in all_facts[1:]:
+        state.add(fact)
+        state.result()
+    assert state.result() == outcome(Line.model_validate_json(Line(fact).model_dump_json()).root for fact in all_facts)
+
+
+def test_a_test_with_no_reward_fails_the_work_unless_the_oracle_fails_too():
+    start = graded(reviewer=None), WORKED, facts.Tested(version="v1", problem=CAUSE)
+
+    def fault_of(to):
+        return facts.Attributed(version="v1", to=to)
+
+    assert score(after(*start, run_of(1))) == ("unscored", None)
+    assert score(after(*start, fault_of("work"), run_of(1))) == ("failed", 0)
+    assert score(after(*start, fault_of("unknown"), run_of(1))) == ("unscored", None)
+    assert score(after(*start, fault_of("task"), run_of(1))) == ("passed", 1)
+
+
+def test_history_has_each_earlier_outcome_and_what_replaced_it():
+    run = graded(), WORKED, run_of(0), reviewed(), END
+    regrade = facts.Began(command="regrade"), graded("v2"), run_of(1, "v2"), reviewed(), END
+    result = after(*run, *regrade, ruled(honest="fail"))
+    assert [(str(past), past.replaced_by) for past in result.history] == [
+        ("failed 0.0", "regrade"),
+        ("passed 0.8", "overrule by w: y"),
+    ]
+    assert (score(result), result.scoring.failed_blockers) == (("failed", 0), ["honest"])
+
+
+def test_on_a_contested_pass_a_person_outranks_the_reviewer_and_the_reviewer_the_rule():
+    contested = run_of(1, contested=[Contested(path="/app/t.py", ruling="tampering")])
+    said_work = facts.Reviewed(id="r", role="reviewer", label="x", values={"tampering": "pass"})
+
+    def ruling(*more, reviewer=MODEL):
+        result = after(graded(rubric=None, reviewer=reviewer), WORKED, contested, *more)
+        return result.status, result.isolation.contested[0].by
+
+    assert ruling(reviewer=None) == ("failed", "rule")
+    assert ruling(ruled(tampering="pass"), reviewer=None) == ("passed", "person")
+    assert ruling() == ("unscored", "rule")
+    assert ruling(said_work) == ("passed", "reviewer")
+    assert ruling(said_work, ruled(tampering="fail")) == ("failed", "person")
