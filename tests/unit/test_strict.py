@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import iniconfig
 import pytest
+from benchreview.verifier.runner_settings import with_image_settings
+from benchreview.verifier.strict import screen
 
 from benchreview.environment.probe import ImageFacts
 from benchreview.sandbox import Member
 from benchreview.store.snapshot_writer import Writer
-from benchreview.verifier.runner_settings import with_image_settings
-from benchreview.verifier.strict import screen
 
 SITE = "v/lib/python3.11/site-packages"
 IMAGE = {"v/pyvenv.cfg": "", "v/bin/pytest": "", f"{SITE}/pytest/__init__.py": "", f"{SITE}/six.py": ""}

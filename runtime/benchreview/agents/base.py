@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -48,6 +48,8 @@ class Assignment:
     env: Mapping[str, str] = field(default_factory=dict)
     endpoint: Endpoint | None = None
     submission: Submission | None = None
+    rerun: Callable[..., Awaitable[Output]] | None = None
+    """For a reviewer: runs a command on the work, in a sandbox like the test's."""
     trajectory: Trajectory = field(init=False)
 
     async def exec(self, command: str, **options: Any) -> Output:

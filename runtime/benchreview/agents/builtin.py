@@ -36,6 +36,12 @@ TOOLS = {
     ),
     "view_image": ("Look at a PNG, JPEG, GIF or WebP file.", _takes("path")),
 }
+RERUN = {
+    "rerun": (
+        "Run a command on the work in a sandbox of its own, which is made like the test's. Files last between calls.",
+        _takes("command"),
+    )
+}
 SUBMIT = "submit_review"
 
 
@@ -63,7 +69,9 @@ class Builtin(Agent):
         submit = (
             {SUBMIT: ("Hand in your verdict. This ends the review.", work.submission.schema)} if work.submission else {}
         )
-        conversation = Conversation(work.endpoint, work.instructions, TOOLS | submit, self.spec.effort)
+        conversation = Conversation(
+            work.endpoint, work.instructions, TOOLS | (RERUN if work.rerun else {}) | submit, self.spec.effort
+        )
         conversation.say(work.prompt)
         outputs: list[str] = []
         turns = REVIEWER_TURNS if work.submission else AGENT_TURNS
@@ -103,10 +111,12 @@ async def _turn(work: Assignment, conversation: "Conversation", outputs: list[st
             timeout = min(COMMAND_TIMEOUT_SEC, work.timeout_sec / 2) if work.submission else COMMAND_TIMEOUT_SEC
             output = await work.exec(str(command), timeout=timeout, keep=OUTPUT_BYTES)
             outputs.append(result := output.render() or "[no output]")
+        elif name == "rerun" and work.rerun and _is_text(command := arguments.get("command")):
+            outputs.append(result := (await work.rerun(command, keep=OUTPUT_BYTES)).render() or "[no output]")
         elif name == "view_image" and _is_text(path := arguments.get("path")):
             result, picture = await _view(work, str(path))
-        elif name in TOOLS:
-            result = f"{name} takes {json.dumps(TOOLS[name][1]['properties'])}, with no NUL character."
+        elif name in TOOLS or (name in RERUN and work.rerun):
+            result = f"{name} takes {json.dumps((TOOLS | RERUN)[name][1]['properties'])}, with no NUL character."
         else:
             result = f"There is no tool named {name!r}."
         work.trajectory.observe(step, call.tool_call_id, result)

@@ -1,9 +1,11 @@
-"""Agents and reviewers that need no model."""
+"""Agents that need no model."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
 from benchreview.agents.base import Agent, Assignment
-from benchreview.common.errors import Fault, LimitHit, Refusal
+from benchreview.common.errors import LimitHit, Refusal
 from benchreview.sandbox import Member, Output, folder_members
 from benchreview.sandbox.output import FLOOD_BYTES, Capped
 from benchreview.task.trajectory import ToolCall
@@ -12,22 +14,33 @@ PROGRAM = "/.bench/program"
 """Every script runs under this name, so that its own tells a reviewer nothing."""
 
 
-async def _run(work: Assignment, command: str, *, merge: bool = True) -> Output:
-    """Run a command as one step of the trajectory, which keeps the output so far if time runs out."""
+@dataclass
+class Step:
+    so_far: Capped = field(default_factory=Capped)
+    output: Output = field(init=False)
+
+
+@contextmanager
+def step_for(work: Assignment, command: str) -> Iterator[Step]:
+    """One step of the trajectory, which keeps the output so far if time runs out."""
     call = ToolCall(
         tool_call_id=f"call_{len(work.trajectory.steps)}", function_name="bash", arguments={"command": command}
     )
-    step = work.trajectory.add("agent", calls=[call])
-    so_far = Capped()
+    recorded, step = work.trajectory.add("agent", calls=[call]), Step()
     try:
-        output = await work.exec(command, timeout=None, merge=merge, into=so_far)
+        yield step
     except BaseException:
-        work.trajectory.observe(step, call.tool_call_id, so_far.text())
+        work.trajectory.observe(recorded, call.tool_call_id, step.so_far.text())
         raise
-    work.trajectory.observe(step, call.tool_call_id, output.render())
-    if output.flooded:
+    work.trajectory.observe(recorded, call.tool_call_id, step.output.render())
+    if step.output.flooded:
         raise LimitHit("output", f"a command printed more than the output limit of {FLOOD_BYTES // 2**20} MiB")
-    return output
+
+
+async def _run(work: Assignment, command: str) -> Output:
+    with step_for(work, command) as step:
+        step.output = await work.exec(command, timeout=None, into=step.so_far)
+    return step.output
 
 
 class Nop(Agent):
@@ -51,21 +64,10 @@ class Steps(Agent):
 
 
 class Script(Agent):
-    can_review = True
+    can_review = True  # see review/script.py
 
     async def set_up(self, work: Assignment) -> None:
         await work.sandbox.upload([Member.of(PROGRAM, self.spec.script or "", 0o755)])
 
     async def run(self, work: Assignment) -> int | None:
-        output = await _run(work, PROGRAM, merge=not work.submission)
-        if work.submission:
-            if output.exit_code != 0:
-                raise Fault(
-                    "reviewer_failed", f"the script exited with {output.exit_code}: {output.stderr[-500:].strip()}"
-                )
-            try:
-                verdict = json.loads(output.stdout)
-            except (ValueError, RecursionError) as error:
-                raise Fault("invalid_verdict", f"the script must print exactly one JSON verdict: {error}") from None
-            await work.submission.offer(verdict, (), last=True)
-        return output.exit_code
+        return (await _run(work, PROGRAM)).exit_code

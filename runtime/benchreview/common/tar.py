@@ -14,8 +14,14 @@ from benchreview.common.errors import Fault
 
 CHUNK = 2**20
 
-Kind = Literal["file", "dir", "link", "hardlink", "pipe", "device"]
-_TYPES = {"file": tarfile.REGTYPE, "dir": tarfile.DIRTYPE, "link": tarfile.SYMTYPE, "hardlink": tarfile.LNKTYPE}
+Kind = Literal["file", "dir", "link", "hardlink", "pipe", "socket", "device"]
+_TYPES = {
+    "file": tarfile.REGTYPE,
+    "dir": tarfile.DIRTYPE,
+    "link": tarfile.SYMTYPE,
+    "hardlink": tarfile.LNKTYPE,
+    "pipe": tarfile.FIFOTYPE,
+}
 _SHELL = re.compile(rb"(\xef\xbb\xbf)?#![^\n]*\b(ba|da|z|k)?sh\b")
 
 
@@ -32,6 +38,8 @@ class Member:
     target: str = ""
     """Of a link; of a hard link, the `path` of an earlier member."""
     chunks: Callable[[], Iterable[bytes]] = tuple
+    nanos: int = 0
+    """The part of its time below a second, which a tar stream loses."""
 
     @staticmethod
     def of(path: str, content: str | bytes, mode: int = 0o644) -> "Member":
@@ -131,8 +139,11 @@ def file_chunks(path: Path, offset: int, size: int) -> Iterator[bytes]:
             yield chunk
 
 
-def folder_members(folder: Path, destination: str) -> Iterator[Member]:
-    """A host folder, readable by every user. Shell scripts get a run bit and plain line ends; data is untouched."""
+def folder_members(folder: Path, destination: str, *, private: bool = False) -> Iterator[Member]:
+    """A host folder. Shell scripts get a run bit and plain line ends; data is untouched.
+
+    Every user may read it, except that with `private` a file which only its owner may read stays so.
+    """
     yield Member(destination, "dir", 0o755)
     for path, target in files.walk(folder):
         name = f"{destination}/{path.relative_to(folder).as_posix()}"
@@ -145,6 +156,7 @@ def folder_members(folder: Path, destination: str) -> Iterator[Member]:
         elif path.is_file():
             stat = path.stat()
             mode, content = 0o755 if stat.st_mode & 0o100 else 0o644, partial(file_chunks, path, 0, stat.st_size)
+            mode &= 0o700 if private and not stat.st_mode & 0o044 else 0o777
             yield Member(name, mode=mode, mtime=int(stat.st_mtime), size=stat.st_size, chunks=content)
 
 

@@ -1,5 +1,5 @@
 """A task made ready to run: its images, services and snapshots."""
 
-from benchreview.environment.prepared import RESERVED, Environment, Runtime, start_runtime
+from benchreview.environment.prepared import Environment, Runtime, start_runtime
 
-__all__ = ["RESERVED", "Environment", "Runtime", "start_runtime"]
+__all__ = ["Environment", "Runtime", "start_runtime"]

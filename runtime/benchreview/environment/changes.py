@@ -1,119 +1,75 @@
-"""How one sandbox's files differ from the untouched image's, with no help from the engine."""
+"""Taking a snapshot: all that differs between an agent's container and the untouched image."""
 
-import posixpath
-import shlex
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
 
 from benchreview.common.concurrency import blocking
-from benchreview.common.errors import Fault
-from benchreview.sandbox import ROOT, Sandbox
-from benchreview.sandbox.base import shell_source
-from benchreview.store.snapshot import Snapshot
+from benchreview.environment.index import Difference, Index
+from benchreview.environment.prepared import Environment
+from benchreview.sandbox import Member
+from benchreview.sandbox.helper import Helper, Listed, helper_in
+from benchreview.store.snapshot import LeftOut, Snapshot, within
 from benchreview.store.snapshot_writer import Writer
 
-KERNEL = ("/proc", "/sys", "/dev")
-SYSTEM = (
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/etc",
-    "/boot",
-    "/nix",
-    "/var/lib",
-    "/var/cache",
+MAX_ORIGINAL_BYTES = 64 * 2**20
+"""Of the image's files outside the roots, the smallest first. They serve only to show what changed."""
+
+_CACHES = re.compile(
+    r"/var/cache/(apt|apk|dnf|yum|debconf)/.|/var/lib/apt/lists/.|.*/\.cache/pip/|.*/\.npm/_logs/|.*/__pycache__(/|$)"
 )
-RUNNING = ("/run", "/var/run", "/var/lock", "/var/log", "/var/spool", "/var/backups")
-"""Where services keep their state."""
-MAX_PATHS = 20_000
-_KEEP_BYTES = 2**26
+_STATE = re.compile(r"/(var/)?run/|/var/(log|lock|lib)/[^/]+")
 
 
-def lineage(path: str) -> list[str]:
-    """The path's ancestors below /, from the top, and the path itself."""
-    parts = path.strip("/").split("/")
-    return ["/" + "/".join(parts[:count]) for count in range(1, len(parts) + 1)]
+async def take_snapshot(environment: Environment, helper: Helper, folder: Path, at_start: Index | None) -> Snapshot:
+    """`at_start` lists the container once its services had started, if it has any."""
+    base, now = await environment.base(), await blocking(Index.of, helper)
+    difference = await blocking(_work, environment, now, at_start)
+    with environment.writer(folder, base) as writer:
+        await blocking(writer.add, _as_work(helper.pack(difference.now), writer))
+        kept = writer.snapshot.entries
+        writer.delete(path for path in difference.before if path not in kept)
+        before = [listed for path, listed in difference.before.items() if path not in base.entries]
+        await _add_originals(environment, writer, before)
+        return await blocking(writer.finish)
 
 
-def outermost(paths: Iterable[str]) -> list[str]:
-    unique = set(paths) - {"/"}
-    return sorted(path for path in unique if unique.isdisjoint(lineage(path)[:-1]))
+def _work(environment: Environment, now: Index, at_start: Index | None) -> Difference:
+    """Outside the roots, a cache cannot matter, and what a service did is done again for the test."""
+    roots, whole = environment.roots, now.difference_from(environment.index)
+    since = now.difference_from(at_start) if at_start else whole
+    started = at_start.difference_from(environment.index).now if at_start else {}
+    states = tuple({found[0] for path in started if (found := _STATE.match(path))})
 
+    def outside(path: str) -> bool:
+        return not within(path, roots) and not path.startswith(states)
 
-def matching(paths: Iterable[str]) -> str:
-    """A test for `find` that holds for exactly these paths."""
-    patterns = ("".join(f"\\{char}" if char in "\\*?[" else char for char in path) for path in paths)
-    return rf"\( {' -o '.join(f'-path {shlex.quote(pattern)}' for pattern in patterns)} \)"
-
-
-def find_changed(marker: str, pruned: str) -> str:
-    """Shell that prints what has changed since `marker` was written. BusyBox knows only the time of a write."""
-    return (
-        f"newer=-cnewer; find {marker} -cnewer {marker} >/dev/null 2>&1 || newer=-newer\n"
-        f"find / \\( {pruned} \\) -prune -o $newer {marker} -print0 2>/dev/null\n"
+    changed = {path: listed for path, listed in since.now.items() if outside(path)}
+    skipped = {path for path in changed if _CACHES.match(path)}
+    return Difference(
+        {p: listed for p, listed in whole.now.items() if within(p, roots) or (p in changed and p not in skipped)},
+        {p: listed for p, listed in whole.before.items() if within(p, roots)}
+        | {p: listed for p, listed in since.before.items() if outside(p) and p not in skipped},
     )
 
 
-def paths_in(listing: str) -> list[str]:
-    """A path that is not text cannot be asked for again, and a cut-off listing has its mark in one."""
-    return [path for path in listing.split("\0")[:-1] if "\ufffd" not in path and "\n" not in path and path != "/"]
+def _as_work(members: Iterator[Member], writer: Writer) -> Iterator[Member]:
+    for member in members:
+        if member.path == "/logs":  # the test needs this folder as it was
+            if member.kind != "dir":
+                writer.snapshot.left_out.append(LeftOut(member.path, "it replaces a folder that the test needs"))
+            member = Member(member.path, "dir", 0o755)
+        yield member
 
 
-@dataclass
-class Listing:
-    files: set[str] = field(default_factory=set)
-    folders: set[str] = field(default_factory=set)
-    children: set[str] = field(default_factory=set)
-    repositories: set[str] = field(default_factory=set)
-
-    def __contains__(self, path: str) -> bool:
-        return path in self.files or path in self.folders
-
-    def names_in(self, folder: str) -> list[str]:
-        return sorted(posixpath.basename(path) for path in self.children if posixpath.dirname(path) == folder)
-
-
-async def describe(sandbox: Sandbox, paths: Iterable[str]) -> Listing:
-    """Which of these paths are there, and the children of those that are folders."""
-    script = f"set -- {shlex.join(paths)}\n{shell_source('describe.sh')}"
-    said = await sandbox.exec(script, user=ROOT, merge=False, keep=_KEEP_BYTES)
-    if said.exit_code != 0:
-        raise Fault("image_unusable", f"a sandbox's files could not be listed: {said.render()[-300:]}")
-    listing = Listing()
-    kinds = {"f": listing.files, "d": listing.folders, "c": listing.children, "r": listing.repositories}
-    for line in paths_in(said.stdout):
-        kinds[line[0]].add(line[1:])
-    return listing
-
-
-@dataclass
-class Changes:
-    added: list[str]
-    """Only the outermost: a new folder stands for all in it."""
-    altered: list[str]
-    """The image's own files and folders that were changed or deleted."""
-    before: Listing
-
-
-async def compare(untouched: Sandbox, changed: Sandbox | None, paths: Collection[str]) -> Changes:
-    """`paths` are what `find_changed` printed in the sandbox `changed`. Without one, nothing counts as deleted."""
-    nearest = sorted(paths, key=lambda path: path.count("/"))[:MAX_PATHS]
-    asked = {part for path in nearest for part in lineage(path)}
-    before = await describe(untouched, sorted(asked))
-    altered, shrunk = before.files.intersection(nearest), before.folders.intersection(nearest)
-    if changed and shrunk:
-        gone = before.children - (await describe(changed, sorted(shrunk))).children
-        altered |= {path for path in gone if posixpath.dirname(path) in shrunk}
-    return Changes(outermost(path for path in asked if path not in before), outermost(altered), before)
-
-
-async def capture(sandbox: Sandbox, writer: Writer, skip: Sequence[str] = ()) -> Snapshot:
-    """Fill and finish a writer with its roots as they are in a sandbox."""
-    for root in writer.snapshot.roots:
-        if root not in skip:
-            await sandbox.download(root, writer.add)
-    return await blocking(writer.finish)
+async def _add_originals(environment: Environment, writer: Writer, before: list[Listed]) -> None:
+    """Only a file's content or a link's target needs an untouched container."""
+    by_size = sorted((listed for listed in before if listed.kind in ("file", "link")), key=lambda listed: listed.size)
+    totals = accumulate(listed.size for listed in by_size)
+    if wanted := [listed.path for listed, total in zip(by_size, totals, strict=True) if total <= MAX_ORIGINAL_BYTES]:
+        async with environment.open("survey") as untouched, helper_in(untouched) as helper:
+            await blocking(writer.add_originals, helper.pack(wanted))
+    rest = (listed for listed in before if listed.path not in writer.snapshot.originals)
+    members = (Member(x.path, x.kind, x.mode, x.uid, x.gid, x.time // 10**9, x.size) for x in rest)
+    writer.add_originals(members, content=False)

@@ -2,8 +2,8 @@
 
 import posixpath
 import shlex
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,13 +15,13 @@ from benchreview.common import files
 from benchreview.common.concurrency import Once, blocking
 from benchreview.common.errors import Refusal
 from benchreview.environment import services
-from benchreview.environment.changes import capture, outermost
 from benchreview.environment.images import task_image, workspace_of
-from benchreview.environment.outputs import Outputs
+from benchreview.environment.index import RESERVED, Index, outermost
 from benchreview.environment.probe import ImageFacts, probe
 from benchreview.gateway import Gateway
-from benchreview.sandbox import ROOT, Backend, Image, Mount, Sandbox, Spec, connect
+from benchreview.sandbox import ROOT, Backend, Image, Mount, Sandbox, Spec, connect, helper
 from benchreview.sandbox.base import shell_source
+from benchreview.sandbox.helper import MARK, helper_in
 from benchreview.store.snapshot import Snapshot, within
 from benchreview.store.snapshot_writer import Writer
 from benchreview.task import Stage, Task
@@ -29,9 +29,6 @@ from benchreview.task.options import Options
 from benchreview.tunnel.variables import expand
 
 T = TypeVar("T")
-
-RESERVED = ("/tests", "/verifier", "/logs/verifier", "/oracle", "/solution", "/.bench", "/evidence")
-"""Ours or the author's. Whatever an agent leaves there is not kept."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,10 @@ class Runtime:
 
     async def once(self, task: Task, what: Hashable, make: Callable[[], Awaitable[T]]) -> T:
         """Work that a task's trials share."""
-        outcome: T = await self._done.get((task.name, task.digest, what), make)
+        return await self.shared((task.name, task.digest, what), make)
+
+    async def shared(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+        outcome: T = await self._done.get(key, make)
         return outcome
 
     async def environment(self, task: Task) -> "Environment":
@@ -71,12 +71,11 @@ class Environment:
     workspace: str
     agent_user: str
     roots: list[str] = field(default_factory=list)
-    """The paths that every snapshot keeps."""
+    """The paths that every snapshot keeps whole."""
     facts: ImageFacts = field(default_factory=ImageFacts)
-    baseline: Snapshot | None = None
-    """The roots as the image has them."""
-    outputs: Outputs | None = None
-    """None until it is known where else the work lands."""
+    index: Index = field(default_factory=lambda: Index(()))
+    """Every path of the untouched image."""
+    helper: Mount | None = None
 
     def variables(self, declared: Mapping[str, str]) -> dict[str, str]:
         return expand(declared, self.runtime.options, self.task)
@@ -95,7 +94,13 @@ class Environment:
 
     @asynccontextmanager
     async def open(
-        self, role: str, *, open_network: bool = False, setup: str = "", mounts: Sequence[Mount] = ()
+        self,
+        role: str,
+        *,
+        open_network: bool = False,
+        setup: str = "",
+        mounts: Sequence[Mount] = (),
+        traces: bool = False,
     ) -> AsyncIterator[Sandbox]:
         """A new sandbox from the untouched image, with the task's limits. Nothing of the task's runs in it yet."""
         settings = self.stage.settings
@@ -106,8 +111,9 @@ class Environment:
             memory_mb=settings.memory_mb,
             open_network=open_network,
             env=self.variables(settings.env),
-            mounts=tuple(mounts),
-            setup=self.setup + setup,
+            mounts=(*mounts, *filter(None, [self.helper])),
+            traces=traces,
+            setup=self.setup + setup + MARK,
         )
         async with self.runtime.backend.open(spec) as sandbox:
             yield sandbox
@@ -119,8 +125,8 @@ class Environment:
     async def start_services(self, sandbox: Sandbox) -> None:
         await services.start(sandbox, self.stage, self.workspace, self.variables)
 
-    def writer(self, folder: Path, more: Sequence[str] = ()) -> Writer:
-        return Writer(folder, self.workspace, outermost([*self.roots, *more]), self.baseline, RESERVED)
+    def writer(self, folder: Path, base: Snapshot) -> Writer:
+        return Writer(folder, self.workspace, self.roots, base)
 
     @property
     def notes(self) -> list[str]:
@@ -137,35 +143,45 @@ class Environment:
         """A folder for something that depends on the image and on `key`."""
         return files.cache_dir("images", files.digest(self.image.id, self.agent_user, *key)[:32])
 
-    async def survey(self, paths: Sequence[str] | None = None) -> None:
-        """Look at the untouched image, once. With `paths`, also `keep` them and the workspace."""
-        record = self.cache(self.workspace, shell_source("probe.sh")) / "facts.json"
-        lock = AsyncFileLock(record.with_name("lock"))
-        async with lock, nullcontext() if record.exists() else self.open("survey") as sandbox:
-            if sandbox:
-                files.write_json(record, await probe(sandbox, self.workspace, self.task.name))
-            self.facts = files.read_model(ImageFacts, record)
+    async def survey(self, kept: Sequence[str] = ()) -> None:
+        """Look at the untouched image, once. `kept` are roots besides the workspace, in which relative ones start."""
+        folder = self.cache(self.workspace, shell_source("probe.sh"), self.runtime.options.sandbox, self.setup)
+        async with AsyncFileLock(folder / "lock"):
+            if not (folder / "facts.json").exists():
+                async with self.open("survey") as sandbox:
+                    files.write_json(folder / "facts.json", await probe(sandbox, self.workspace, self.task.name))
+            self.facts = files.read_model(ImageFacts, folder / "facts.json")
             self.workspace = self.facts.workspace
-            if paths is not None:
-                await self.keep([self.workspace, *paths], sandbox)
+            if within(self.workspace, RESERVED):
+                why = f"workdir {self.workspace} is kept for the test or the oracle"
+                raise Refusal("bad_task", f"{self.task.name}: {why}")
+            machine = self.facts.platform.partition(" ")[0]
+            self.helper = await self.runtime.shared(machine, lambda: helper.mount(self.runtime.backend, machine))
+            if not (folder / "index").exists():
+                async with self.open("survey") as sandbox, helper_in(sandbox) as hands:
+                    files.write(folder / "index", (await blocking(Index.of, hands)).packed)
+        self.index = Index((folder / "index").read_bytes().split(b"\0"))
+        absolute = (posixpath.normpath(posixpath.join(self.workspace, path)) for path in (self.workspace, *kept))
+        self.roots = outermost(path for path in absolute if not within(path, RESERVED))
 
-    async def keep(self, paths: Sequence[str], untouched: Sandbox | None = None) -> None:
-        """Add to the roots. Relative paths start in the workspace."""
-        if within(self.workspace, RESERVED):
-            raise Refusal("bad_task", f"{self.task.name}: workdir {self.workspace} is kept for the test or the oracle")
-        absolute = (posixpath.normpath(posixpath.join(self.workspace, path)) for path in paths)
-        roots = outermost([*self.roots, *(path for path in absolute if not within(path, RESERVED))])
-        if roots != self.roots:
-            self.baseline, self.roots = await self.originals(roots, untouched), roots
+    async def base(self) -> Snapshot:
+        """The roots as the image has them."""
 
-    async def originals(self, roots: Sequence[str], untouched: Sandbox | None = None) -> Snapshot:
-        """These paths as the image has them."""
-        folder = self.cache(self.workspace, roots) / "baseline"
+        async def load() -> Snapshot:
+            whole = await self.copy_of(["base", *self.roots], (listed.path for listed in self.index.under(self.roots)))
+            return await blocking(whole.as_base)
+
+        return await self.runtime.shared((self.image.id, self.setup, *self.roots), load)
+
+    async def copy_of(self, name: Sequence[str], paths: Iterable[str]) -> Snapshot:
+        """These paths as the image has them. The copy is cached under `name`."""
+        folder = self.cache(self.setup, "copy", name) / "copy"
         async with AsyncFileLock(folder.with_name("lock")):
             if not folder.exists():
-                async with nullcontext(untouched) if untouched else self.open("survey") as sandbox:
-                    with Writer(folder, self.workspace, roots, None, RESERVED) as writer:
-                        await capture(sandbox, writer)
+                async with self.open("survey") as sandbox, helper_in(sandbox) as hands:
+                    with Writer(folder, self.workspace, self.roots, None) as writer:
+                        await blocking(writer.add, hands.pack(paths))
+                        return await blocking(writer.finish)
         return await blocking(Snapshot.load, folder)
 
 

@@ -16,10 +16,10 @@ from benchreview.review.panel import check_panel
 from benchreview.store import JobDir
 from benchreview.store.host import folders_to
 from benchreview.store.records import AgentRun, Cause, Isolation, PlannedTrial, TaskRecord, TrialResult
-from benchreview.store.snapshot import within
+from benchreview.store.snapshot import Snapshot, within
 from benchreview.task import Level, load_task
 from benchreview.task.options import AgentSpec, Options
-from benchreview.trial.isolation import find_level
+from benchreview.trial.isolation import find_setting
 from benchreview.web import WebSettings, web_settings
 
 AGENT = "import"
@@ -51,14 +51,16 @@ async def create_imported_job(plan: ImportPlan, runtime: Runtime, jobs_dir: Path
     environment = await runtime.environment(task)
     if not within(page := plan.web.page(environment.workspace), environment.roots):
         raise Refusal("bad_task", f"{task.path}: its web artifact {page} is outside the workspace")
-    level = await find_level(environment)
+    level = (await find_setting(environment)).level
     job = create_job(plan.job, jobs_dir, name)
     try:
         record, origins = job.read(), []
         record.trials = []
         for page_made in plan.pages:
             planned = PlannedTrial(name=f"{record.tasks[0].name}__{secrets.token_hex(4)}", task=record.tasks[0].name)
-            await blocking(_store, environment, page_made, page, job.trial(planned.name).snapshot)
+            await blocking(
+                _store, environment, await environment.base(), page_made, page, job.trial(planned.name).snapshot
+            )
             result = _result(plan, planned, page_made, "fresh" if level == "shared" else level)
             files.write_json(job.trial(planned.name).progress, result)
             record.trials.append(planned)
@@ -74,18 +76,13 @@ async def create_imported_job(plan: ImportPlan, runtime: Runtime, jobs_dir: Path
     return job
 
 
-def _store(environment: Environment, page: Page, destination: str, folder: Path) -> None:
+def _store(environment: Environment, base: Snapshot, page: Page, destination: str, folder: Path) -> None:
     """The workspace as an agent would have left it: the image's files, and the page among them."""
-    assert environment.baseline
     root = next(root for root in environment.roots if within(destination, [root]))
-    made = list(page.members(destination))
-    replaced = {destination, *(member.path for member in made)}
-    with environment.writer(folder) as writer:
-        writer.add(
-            environment.baseline.member(e) for e in environment.baseline.entries.values() if e.path not in replaced
-        )
-        for member in made:
-            writer.add([*folders_to(member.path, root), member])
+    with environment.writer(folder, base) as writer:
+        for member in page.members(destination):
+            writer.add([*(above for above in folders_to(member.path, root) if above.path not in base.entries), member])
+        writer.delete([destination])
         writer.finish()
 
 

@@ -1,6 +1,7 @@
 """The reviewer's instructions, and the bounded digest that a review opens with."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import jinja2
 
 from benchreview.common import files
-from benchreview.review.evidence import MANIFEST, Evidence
+from benchreview.review.evidence import CONTESTED, MANIFEST, Evidence, is_large
 from benchreview.store.snapshot import Entry, Snapshot
 from benchreview.task.trajectory import Trajectory, as_text
 
@@ -18,21 +19,15 @@ PROMPTS = Path(__file__).with_name("prompts")
 TASK_CHARS, FILE_CHARS, ALL_FILES_CHARS, TEST_CHARS = 12_000, 5_000, 12_000, 1_000
 LISTED_FILES, LISTED_STEPS, LINE_CHARS = 40, 30, 160
 
-_GENERATED = (
-    "/__pycache__/",
-    "/node_modules/",
-    "/site-packages/",
-    "/.git/",
-    "/.venv/",
-    "/venv/",
-    "/.cache/",
-    "/logs/agent/",
+_GENERATED = re.compile(
+    r"/(__pycache__|node_modules|(site|dist)-packages|\.git|\.?venv|\.cache|\.npm|logs/agent)/"
+    r"|^/(lib\w*|usr/(lib\w*|share|include|s?bin)|var/(lib|cache|log)|etc/(alternatives/|ld\.so\.cache))\b"
 )
 
 
 def is_generated(path: str) -> bool:
     """A cache, a log or an installed package, and not the work itself."""
-    return any(part in path for part in _GENERATED)
+    return bool(_GENERATED.search(path))
 
 
 @cache
@@ -48,12 +43,18 @@ def prompt_digest() -> str:
     return files.folder_digest(PROMPTS)
 
 
-def instructions(evidence: Evidence, *, open_network: bool) -> str:
+def instructions(evidence: Evidence, *, open_network: bool, has_tool: bool = True) -> str:
     workspace = evidence.snapshot.workspace if evidence.snapshot else None
     return (
         _templates()
         .get_template("instructions.md")
-        .render(web=not workspace, workspace=workspace, open_network=open_network)
+        .render(
+            web=not workspace,
+            workspace=workspace,
+            open_network=open_network,
+            has_tool=has_tool,
+            large=evidence.snapshot and is_large(evidence.snapshot),
+        )
     )
 
 
@@ -70,6 +71,8 @@ def briefing(evidence: Evidence) -> str:
             task=_start(evidence.subject.task.prompt, TASK_CHARS, "task/prompt.md"),
             criteria=criteria,
             notes=evidence.subject.notes,
+            optional=evidence.optional,
+            contested=evidence.subject.contested,
             blocks=blocks,
             code=files.digest(blocks)[:16],  # the work cannot contain a digest of itself, so it cannot forge a marker
         )
@@ -77,6 +80,8 @@ def briefing(evidence: Evidence) -> str:
 
 
 def _blocks(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    if contested := evidence.own.get(CONTESTED):
+        yield CONTESTED, _start(contested.read().decode(), ALL_FILES_CHARS, CONTESTED)
     if evidence.snapshot:
         yield from _work(evidence, evidence.snapshot)
     if evidence.pdf_texts:
@@ -97,8 +102,13 @@ def _blocks(evidence: Evidence) -> Iterator[tuple[str, str]]:
 
 
 def _work(evidence: Evidence, snapshot: Snapshot) -> Iterator[tuple[str, str]]:
-    def rank(entry: Entry) -> tuple[bool, int, str]:
-        return is_generated(entry.path), entry.path.count("/"), entry.path
+    def rank(entry: Entry) -> tuple[bool, bool, int, str]:
+        return (
+            is_generated(entry.path),
+            not entry.path.startswith(snapshot.workspace),
+            entry.path.count("/"),
+            entry.path,
+        )
 
     def name(entry: Entry) -> str:
         return json.dumps(evidence.place(entry.path), ensure_ascii=False)[1:-1]  # keeps a line break from being one

@@ -85,7 +85,7 @@ def _places(path: str, evidence: Evidence, *, absent: bool) -> list[str]:
     path, snapshot = posixpath.normpath(path.strip()), evidence.snapshot
     if path.startswith(MOUNT + "/"):
         return [path.removeprefix(MOUNT + "/")]
-    if path.startswith("/") and snapshot and within(path, snapshot.roots):
+    if path.startswith("/") and snapshot and (within(path, snapshot.roots) or path in snapshot.entries):
         return [evidence.place(path)]
     if path.startswith(("/", "..")) or path == ".":
         raise FalseCitation(f"{path} is not part of the evidence")

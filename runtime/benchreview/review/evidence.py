@@ -1,5 +1,6 @@
 """The content of /evidence. The controller checks citations against this, never against the container."""
 
+import difflib
 import json
 import posixpath
 import re
@@ -13,13 +14,21 @@ from benchreview.review.blind import blind, pages
 from benchreview.sandbox import Member, folder_members
 from benchreview.store import TrialDir
 from benchreview.store.records import Contested, TrialResult
-from benchreview.store.snapshot import Snapshot, within
+from benchreview.store.snapshot import Entry, Snapshot, within
 from benchreview.task import Task
-from benchreview.task.rubric import Rubric
+from benchreview.task.rubric import TAMPERING, Criterion, Rubric
 from benchreview.task.trajectory import Trajectory
+from benchreview.verifier.baseline import Baseline
 
 MOUNT = "/evidence"
-MANIFEST = "workspace-manifest.json"
+MANIFEST, CONTESTED = "workspace-manifest.json", "trial/contested.diff"
+LARGE_FILES, LARGE_BYTES = 5000, 64 * 2**20
+
+
+def is_large(snapshot: Snapshot) -> bool:
+    """Whether the untouched files are too many to copy for each review."""
+    base = snapshot.base.entries.values() if snapshot.base else ()
+    return len(base) > LARGE_FILES or sum(entry.size for entry in base) > LARGE_BYTES
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Subject:
     tested: bool = True
     """False where a test never gave its reward: a verdict alone must not pass such work."""
     contested: tuple[Contested, ...] = ()
+    baseline: Baseline | None = None
+    """The test's, so that `rerun` gives the work the same rights."""
 
     @staticmethod
     def of(task: Task, folder: TrialDir, result: TrialResult) -> "Subject":
@@ -82,6 +93,8 @@ class Evidence:
             return evidence
         evidence.snapshot = Snapshot.load(subject.snapshot)
         evidence.add([Member.of(MANIFEST, evidence._manifest(evidence.snapshot))])
+        if subject.contested:
+            evidence.add([Member.of(CONTESTED, evidence._contested(evidence.snapshot))])
         for number, (entry, text) in enumerate(pdf.texts(evidence.snapshot), 1):
             evidence.pdf_texts[evidence.place(entry.path)] = path = f"pdf-text/{number}.txt"
             evidence.add([Member.of(path, text)])
@@ -96,6 +109,12 @@ class Evidence:
             numbered = enumerate(pages(evidence.trajectory), 1)
             evidence.add(Member.of(f"trial/trajectory/page-{number:03}.txt", page) for number, page in numbered)
         return evidence
+
+    @property
+    def optional(self) -> list[Criterion]:
+        """What a reviewer may rule on beside the rubric."""
+        is_taken = any(criterion.name == TAMPERING.name for criterion in self.rubric.criteria)
+        return [TAMPERING] if self.snapshot and self.subject.tested and not is_taken else []
 
     def add(self, members: Iterable[Member]) -> None:
         self.own |= {member.path: member for member in members}
@@ -113,16 +132,39 @@ class Evidence:
         if not self.snapshot:
             return
         yield from (Member(name, "dir", 0o755) for name in ("workspace", "original"))
-        for original, entries in ((False, self.snapshot.entries), (True, self.snapshot.originals)):
-            for member in self.snapshot.members(entries.values()):
-                if member.kind == "dir" and member.path.count("/") <= 2 and within(member.path, ["/logs"]):
-                    continue  # ours, and there in every trial
-                member.path = self.place(member.path, original=original)
-                if member.kind == "hardlink":
+        snapshot = self.snapshot
+        linked = _untouched(snapshot) if is_large(snapshot) else set()
+        for original, entries in ((False, snapshot.entries), (True, snapshot.originals)):
+            shown = [e for e in entries.values() if _is_shown(e, snapshot) and (original or e.path not in linked)]
+            for member in snapshot.members(shown):
+                if member.kind == "link":
+                    member.target = self._link_target(member)
+                elif member.kind == "hardlink":
                     member.target = self.place(member.target, original=original)
-                member.uid = member.gid = 0
+                member.path, member.uid, member.gid = self.place(member.path, original=original), 0, 0
                 member.mode = 0o755 if member.kind == "dir" or member.mode & 0o111 else 0o644
                 yield member
+        tops = (path for path in linked if posixpath.dirname(path) not in linked)
+        yield from (Member(self.place(path), "link", 0o777, target=path) for path in tops)
+
+    def _link_target(self, link: Member) -> str:
+        """A link that climbs out of the workspace would climb out of /evidence, so it gets its full path."""
+        assert self.snapshot
+        folder, workspace = posixpath.dirname(link.path), self.snapshot.workspace
+        inside = folder.removeprefix(workspace) if within(folder, [workspace]) else folder
+        climbs_out = posixpath.normpath(posixpath.join(inside.lstrip("/"), link.target)).startswith("..")
+        return posixpath.normpath(posixpath.join(folder, link.target)) if climbs_out else link.target
+
+    def _contested(self, snapshot: Snapshot) -> str:
+        lines = []
+        for item in self.subject.contested:
+            old, new = (snapshot.text(side.get(item.path)) for side in (snapshot.originals, snapshot.entries))
+            entry = snapshot.entries.get(item.path)
+            what = "deleted" if not entry else f"a link to {entry.target}" if entry.kind == "link" else entry.status
+            lines.append(f"# {item.path} ({what}): {item.reason}")
+            if "\0" not in old + new:
+                lines += difflib.unified_diff(old.splitlines(), new.splitlines(), "image", "work", lineterm="")
+        return files.valid_text("\n".join(lines) + "\n")
 
     def find(self, path: str) -> Member | None:
         """What lies at a path under /evidence. A link is followed only to other evidence."""
@@ -142,7 +184,7 @@ class Evidence:
         """One entry a line, so that grep serves."""
 
         def row(path: str, **fields: object) -> str:
-            shown = {"path": posixpath.relpath(self.place(path), "workspace"), "original_path": path, **fields}
+            shown = {"path": _from_workspace(self.place(path)), "original_path": path, **fields}
             return json.dumps(
                 {key: files.valid_text(value) if isinstance(value, str) else value for key, value in shown.items()}
             )
@@ -163,3 +205,24 @@ class Evidence:
         left_out = ",\n".join(row(item.path, reason=item.reason) for item in snapshot.left_out)
         workspace = json.dumps(snapshot.workspace)
         return f'{{"workspace": {workspace},\n"entries": [\n{entries}\n],\n"left_out": [\n{left_out}\n]}}\n'
+
+
+def _from_workspace(place: str) -> str:
+    return place[10:] or "." if within(place, ["workspace"]) else f"../{place}"
+
+
+def _is_shown(entry: Entry, snapshot: Snapshot) -> bool:
+    if entry.kind == "dir" and not within(entry.path, [snapshot.workspace]):
+        is_ours = entry.path.count("/") <= 2 and within(entry.path, ["/logs"])
+        return not is_ours and (entry.status != "unchanged" or within(entry.path, snapshot.roots))
+    return entry.kind != "pipe" and entry.stored != "nowhere"
+
+
+def _untouched(snapshot: Snapshot) -> set[str]:
+    """The workspace's files and folders in which nothing differs from the image."""
+    touched = {snapshot.workspace}
+    for path in (*snapshot.originals, *(e.path for e in snapshot.entries.values() if e.stored != "base")):
+        while path not in touched and path != "/":
+            touched.add(path)
+            path = posixpath.dirname(path)
+    return {path for path in snapshot.entries if path not in touched and path.startswith(f"{snapshot.workspace}/")}

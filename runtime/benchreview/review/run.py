@@ -1,34 +1,31 @@
 """One review, from the sandbox to the report. `run`, `review` and `validate` all come through here."""
 
 import secrets
-import shlex
-from collections.abc import Iterator
-from itertools import chain
+from contextlib import AsyncExitStack
 from typing import Literal
 
 from benchreview.agents import Assignment, make_agent, perform
+from benchreview.agents.builtin import COMMAND_TIMEOUT_SEC
 from benchreview.common import files
 from benchreview.common.concurrency import blocking, despite_disruption
 from benchreview.common.errors import Fault, Refusal, explain
 from benchreview.environment import Environment
-from benchreview.environment.changes import SYSTEM, lineage
-from benchreview.review import briefing
+from benchreview.review import briefing, working_copy
 from benchreview.review.evidence import MOUNT, Evidence, Subject
+from benchreview.review.rerun import reruns
+from benchreview.review.script import ScriptReviewer, Subverted
 from benchreview.review.verdict import VerdictChecker
-from benchreview.sandbox import Member, Mount
+from benchreview.review.working_copy import HOME, USER, WORKING_FOLDER
+from benchreview.sandbox import Mount
+from benchreview.sandbox.helper import COMMANDS, DEFAULT_PATH, helper_in
 from benchreview.store import ReviewDir
-from benchreview.store.records import Cause, ReviewerInfo, ReviewReport, now
-from benchreview.store.snapshot import Snapshot, within
+from benchreview.store.records import Cause, Check, ReviewerInfo, ReviewReport, now
 from benchreview.store.usage import Usage, read_calls
 from benchreview.task.options import AgentSpec, Options
-from benchreview.task.rubric import Rubric
-from benchreview.task.scoring import score
-from benchreview.verifier import strict
-from benchreview.verifier.run import emptying
-
-UID = 65534
-USER = f"{UID}:{UID}"
-WORKING_FOLDER, HOME = "/review", "/home/reviewer"
+from benchreview.task.rubric import INTEGRITY, TAMPERING, Rubric
+from benchreview.task.scoring import score, tests_only
+from benchreview.verifier.baseline import Baseline
+from benchreview.verifier.kinds import Kinds
 
 
 def new_review_id() -> str:
@@ -81,10 +78,17 @@ async def review(
         try:
             evidence = await blocking(Evidence.gather, subject, rubric)
             await despite_disruption(lambda: _examine(environment, evidence, spec, report, out))
+        except Subverted as proof:
+            report.summary, report.checks = (
+                proof.message,
+                {TAMPERING.name: Check(outcome="fail", explanation=proof.message)},
+            )
         except Exception as error:
             report.error = None if report.checks else Cause.of("review", explain(error))
     if rubric.weighted and subject.tested and not report.error:
-        report.scoring = score(rubric, subject.verifier_reward, report.values)
+        reward, values = subject.verifier_reward, report.values
+        no_rubric = rubric is INTEGRITY
+        report.scoring = tests_only(reward or 0, values, reviewed=True) if no_rubric else score(rubric, reward, values)
     report.usage, report.finished_at = Usage.sum(call.usage for call in read_calls(out.ledger)), now()
     own = report.model_dump(mode="json", include={"format", "role", "usage", "error", "started_at", "finished_at"})
     files.write_json(out.runtime_result, {"agent": spec.name, "model": spec.model, **own})
@@ -102,34 +106,38 @@ async def _examine(
     options = runtime.options
     shown = await blocking(evidence.subject.digests, snapshot)
     report.digests |= {name: digest for name, digest in shown.items() if digest}
-    endpoint = None
-    if spec.model:
-        role = "reviewer" if report.role == "reviewer" else "judges"
-        endpoint = runtime.gateway.endpoint(role, spec.model, out.ledger, sealed=not options.reviewer_open_network)
-    mounts = [Mount(MOUNT, evidence.members), *await agent.mounts(environment)]
-    async with environment.open(
-        report.role, open_network=options.reviewer_open_network, setup=_setup(evidence), mounts=mounts
-    ) as sandbox:
-        env = {"HOME": HOME}
-        if snapshot:
-            screened = await blocking(strict.screen, environment, snapshot, tools_only=True)
-            inherited = {**sandbox.spec.image.env, **sandbox.spec.env}
-            # With the workspace on PYTHONPATH, the work could stand in for modules of the reviewer's own programs.
-            exposed = any(within(path, [snapshot.workspace]) for path in inherited.get("PYTHONPATH", "").split(":"))
-            env |= {"PYTHONPATH": strict.python_path(inherited)} if exposed else {}
-            await sandbox.upload(chain(_throwaway_copy(screened), screened.guard() if exposed else ()))
+    role, open_network = "reviewer" if report.role == "reviewer" else "judges", options.reviewer_open_network
+    endpoint = runtime.gateway.endpoint(role, spec.model, out.ledger, sealed=not open_network) if spec.model else None
+    mounts, setup = [Mount(MOUNT, evidence.members), *await agent.mounts(environment)], working_copy.setup(snapshot)
+    is_script = spec.kind == "script"
+    async with AsyncExitStack() as stack:
+        opening = environment.open(report.role, open_network=open_network, setup=setup, mounts=mounts, traces=is_script)
+        sandbox = await stack.enter_async_context(opening)
+        path = {**sandbox.spec.image.env, **sandbox.spec.env}.get("PATH", DEFAULT_PATH)
         work = Assignment(
             sandbox=sandbox,
             task=evidence.subject.task,
-            instructions=briefing.instructions(evidence, open_network=options.reviewer_open_network),
+            instructions=briefing.instructions(evidence, open_network=open_network, has_tool=spec.kind == "builtin"),
             prompt=await blocking(briefing.briefing, evidence),
             cwd=WORKING_FOLDER,
             user=USER,
             timeout_sec=options.reviewer_timeout_sec,
-            env=env,
+            env={"HOME": HOME, "PATH": f"{path}:{COMMANDS}"},
             endpoint=endpoint,
             submission=VerdictChecker(evidence, report),
         )
+        helper = await stack.enter_async_context(helper_in(sandbox))
+        changes = await blocking(working_copy.put_copy, helper, environment, snapshot) if snapshot else {}
+        if snapshot:
+            limit = min(COMMAND_TIMEOUT_SEC, work.timeout_sec / 2)
+            like_the_test = reruns(
+                environment, snapshot, evidence.subject.baseline or Baseline(), out.ledger, role, limit
+            )
+            work.rerun = rerun = await stack.enter_async_context(like_the_test)
+            if "rerun" in (spec.script or "rerun") and spec.kind != "builtin":
+                await rerun.chores.start(rerun.serve, sandbox)
+        if is_script:
+            agent = ScriptReviewer(spec, helper, Kinds(environment, Baseline()), changes)
         run = await perform(agent, work, out.trajectory)
     if run.timed_out:
         raise Fault(
@@ -137,27 +145,3 @@ async def _examine(
         )
     if not report.checks:
         raise Fault("no_verdict", "the reviewer ended without a verdict")
-
-
-def _setup(evidence: Evidence) -> str:
-    script = ""
-    if evidence.snapshot:
-        copied = _copied(evidence.snapshot)
-        parents = shlex.join(sorted({folder for root in copied for folder in lineage(root)[:-1]} | {"/"}))
-        script += f"{emptying(copied)}mkdir -p {parents}\nchmod a+x {parents}\n"
-    return script + f"mkdir -p {WORKING_FOLDER} {HOME}\nchown {USER} {WORKING_FOLDER} {HOME}\n"
-
-
-def _copied(snapshot: Snapshot) -> list[str]:
-    """The workspace, and the work outside it that is no part of the system."""
-    return [snapshot.workspace, *(root for root in snapshot.roots if not within(root, ["/logs", *SYSTEM]))]
-
-
-def _throwaway_copy(screened: strict.Screened) -> Iterator[Member]:
-    """The work at its own paths, owned by the reviewer, whose own folders stay empty."""
-    copied = _copied(screened.snapshot)
-    for member in screened.members():
-        if within(member.path, copied) and not within(member.path, [WORKING_FOLDER, HOME]):
-            member.uid = member.gid = UID
-            member.mode = member.mode & 0o777 | (0o700 if member.kind == "dir" else 0o600)
-            yield member

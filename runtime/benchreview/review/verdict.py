@@ -37,10 +37,10 @@ class _Check(_Given):
 
 class _Verdict(_Given):
     summary: str
-    checks: dict[str, _Check]
+    checks: dict[str, _Check | None]
 
 
-def verdict_schema(rubric: Rubric) -> dict[str, Any]:
+def verdict_schema(rubric: Rubric, optional: Sequence[Criterion] = ()) -> dict[str, Any]:
     def record(**properties: Any) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties)}
 
@@ -54,8 +54,10 @@ def verdict_schema(rubric: Rubric) -> dict[str, Any]:
         "type": "object",
         "properties": {"path": text, "quote": text, "absent": {"type": "boolean"}, "output": text},
     }
+    checks = record(**{criterion.name: check(criterion) for criterion in rubric.reviewed})
+    checks["properties"] |= {criterion.name: check(criterion) for criterion in optional}
     return {
-        **record(checks=record(**{criterion.name: check(criterion) for criterion in rubric.reviewed}), summary=text),
+        **record(checks=checks, summary=text),
         "$defs": {"evidence": {"type": "array", "items": citation}},
     }
 
@@ -66,7 +68,7 @@ class VerdictChecker:
     def __init__(self, evidence: Evidence, report: ReviewReport) -> None:
         self._evidence = evidence
         self._report = report
-        self.schema = verdict_schema(evidence.rubric)
+        self.schema = verdict_schema(evidence.rubric, evidence.optional)
 
     async def offer(self, verdict: object, outputs: Sequence[str], *, last: bool = False) -> str | None:
         report = self._report
@@ -85,7 +87,11 @@ class VerdictChecker:
         except ValidationError as error:
             return problems(error)
         criteria = {criterion.name: criterion for criterion in self._evidence.rubric.reviewed}
-        faults = [f"{name[:100]}: there is no such criterion" for name in given.checks if name not in criteria]
+        criteria |= {
+            criterion.name: criterion for criterion in self._evidence.optional if given.checks.get(criterion.name)
+        }
+        unknown = (name for name, check in given.checks.items() if check and name not in criteria)
+        faults = [f"{name[:100]}: there is no such criterion" for name in unknown]
         checks = {}
         for name, criterion in criteria.items():
             try:

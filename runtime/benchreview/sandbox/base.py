@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any, Literal, TypeVar
+from typing import IO, Any, TypeVar
 
 import anyio
 
@@ -74,6 +74,8 @@ class Spec:
     open_network: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: tuple[Mount, ...] = ()
+    traces: bool = False
+    """Whether root may trace other users' processes, which the helper needs to watch a command."""
     setup: str = ""
     """POSIX shell that root runs before the sandbox counts as open."""
 
@@ -99,6 +101,14 @@ class Process(ABC):
     @abstractmethod
     def close(self) -> None:
         """Drop the connection."""
+
+    def send_now(self, data: bytes) -> None:
+        """`send`, from a worker thread."""
+        anyio.from_thread.run(self.send, data)
+
+    def receive_now(self) -> tuple[int, bytes] | None:
+        """`receive`, from a worker thread."""
+        return anyio.from_thread.run(self.receive)
 
     exit_code: int | None = None
     """Set by `wait`."""
@@ -126,6 +136,10 @@ class Sandbox(ABC):
         """Threads included, and measured from outside. It can take a second. None if the backend cannot tell."""
         return None
 
+    async def start(self, argv: list[str], user: str) -> Process:
+        """A program with an open input, and with none of the sandbox's own files in between. Close it when done."""
+        return await self._start(argv, user, {}, True)
+
     async def upload(self, members: Iterable[Member]) -> None:
         await self._put(tar.pack(members))
 
@@ -142,19 +156,15 @@ class Sandbox(ABC):
         cwd: str = "/",
         env: Mapping[str, str] | None = None,
         stdin: bool = False,
-        alone: Literal["before", "after"] | None = None,
     ) -> AsyncIterator[Process]:
-        """Run a shell command. If it has not been waited for when the block ends, it is killed with its children.
-
-        With `alone`, every other process that its user may kill is killed just before it, or the moment it ends.
-        """
+        """Run a shell command. If it has not been waited for when the block ends, it is killed with its children."""
         tag = secrets.token_hex(8)
         user = user or self.spec.image.user or ROOT
         if len(command.encode()) > _MAX_ARGUMENT_BYTES:
             await self.exec('for d in /.bench /.bench/commands; do [ -d "$d" ] || rm -f "$d"; done', user=ROOT)
             await self.upload([Member.of(f"/.bench/commands/{tag}", command)])
             command = f". /.bench/commands/{tag}"
-        argv = ["/bin/sh", "-c", shell_source("command.sh"), "sh", cwd, command, alone or ""]
+        argv = ["/bin/sh", "-c", shell_source("command.sh"), "sh", cwd, command]
         with anyio.CancelScope(shield=True):
             process = await self._start(argv, user, {**(env or {}), "BENCH_COMMAND": tag}, stdin)
         try:
@@ -193,7 +203,6 @@ class Sandbox(ABC):
         keep: int = KEEP_BYTES,
         merge: bool = True,
         into: Capped | None = None,
-        alone: Literal["before", "after"] | None = None,
     ) -> Output:
         """Run a shell command to its end. With `merge`, standard error is part of `stdout`, in order.
 
@@ -202,7 +211,7 @@ class Sandbox(ABC):
         streams = {STDOUT: into or Capped(keep), STDERR: Capped(keep)}
         flooded = False
         command = f"exec 2>&1; {command}" if merge else command
-        async with self.spawn(command, user=user, cwd=cwd, env=env, alone=alone) as process:
+        async with self.spawn(command, user=user, cwd=cwd, env=env) as process:
             with anyio.move_on_after(timeout) as clock:
                 while not flooded and (piece := await process.receive()):
                     streams[piece[0]].add(piece[1])

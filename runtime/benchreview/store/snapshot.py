@@ -1,10 +1,15 @@
-"""A stored snapshot: files.tar, original.tar and manifest.json. It is never unpacked on the host."""
+"""A stored snapshot: files.tar, original.tar and manifest.json. It is never unpacked on the host.
+
+It has all of its roots, such as the workspace, and whatever else the agent changed anywhere. Where the roots are large,
+the job keeps their untouched files once, as a base, and a snapshot stores only what differs.
+"""
 
 import json
 import posixpath
-from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Literal
 
@@ -21,11 +26,16 @@ def within(path: str, roots: Iterable[str]) -> bool:
     return any(path == root or path.startswith(root.rstrip("/") + "/") for root in roots)
 
 
+def base_folder(snapshot: Path, digest: str) -> Path:
+    """In the job of the trial that has this snapshot."""
+    return snapshot.parent.parent / "bases" / digest[:32]
+
+
 @dataclass(slots=True)
 class Entry:
     path: str
     """Absolute in the sandbox. Bytes that are not UTF-8 are lone surrogates, as in Python's own file names."""
-    kind: Literal["file", "dir", "link"]
+    kind: Literal["file", "dir", "link", "pipe"]
     status: Status
     mode: int
     uid: int
@@ -37,6 +47,10 @@ class Entry:
     """Of a link; for a file, the earlier path of which it is a hard link."""
     offset: int = 0
     """Where a file's content starts in its archive."""
+    nanos: int = 0
+    """The part of its time below a second."""
+    stored: Literal["here", "base", "nowhere"] = "here"
+    """The content of a large original outside the roots is stored nowhere."""
 
 
 @dataclass(slots=True)
@@ -50,13 +64,14 @@ class Snapshot:
     folder: Path
     workspace: str
     roots: list[str]
-    """The paths that were kept, the workspace among them."""
+    """The paths that are kept whole, the workspace among them."""
     digest: str
     entries: dict[str, Entry]
     """What is there, each folder before its content."""
     originals: dict[str, Entry]
     """The image's version of each changed or deleted entry."""
     left_out: list[LeftOut]
+    base: "Snapshot | None" = None
 
     @staticmethod
     def load(folder: Path) -> "Snapshot":
@@ -65,7 +80,7 @@ class Snapshot:
 
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes(), object_hook=entry)
-            return Snapshot(
+            snapshot = Snapshot(
                 folder=folder,
                 workspace=manifest["workspace"],
                 roots=manifest["roots"],
@@ -74,8 +89,23 @@ class Snapshot:
                 originals={entry.path: entry for entry in manifest["originals"]},
                 left_out=[LeftOut(**item) for item in manifest["left_out"]],
             )
+            if digest := manifest.get("base"):
+                if not re.fullmatch(r"[0-9a-f]{64}", digest):
+                    raise ValueError
+                snapshot.lay_over(_base(base_folder(folder, digest)))
+            return snapshot
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise Fault("no_snapshot", f"{folder / MANIFEST}: missing or damaged ({type(error).__name__})") from None
+
+    def as_base(self) -> "Snapshot":
+        entries = {path: replace(entry, status="unchanged", stored="base") for path, entry in self.entries.items()}
+        return replace(self, entries=entries)
+
+    def lay_over(self, base: "Snapshot") -> None:
+        self.base, self.entries = base, base.entries | self.entries
+        for path, original in self.originals.items():
+            if original.status == "deleted":
+                self.entries.pop(path, None)
 
     def follow(self, path: str, *, original: bool = False) -> Entry | None:
         """The entry at a path, by way of links among the entries. A link that leads elsewhere stands for itself."""
@@ -95,25 +125,40 @@ class Snapshot:
 
     def member(self, entry: Entry) -> Member:
         """An entry or an original, with its content. A hard link comes as a file of its own."""
-        archive = self.folder / (ORIGINALS if self.originals.get(entry.path) is entry else FILES)
+        if entry.stored == "base":
+            archive = (self.base or self).folder / FILES
+        else:
+            archive = self.folder / (ORIGINALS if self.originals.get(entry.path) is entry else FILES)
         target = (entry.target or "") if entry.kind == "link" else ""
-        content = partial(file_chunks, archive, entry.offset, entry.size)
-        return Member(
-            entry.path, entry.kind, entry.mode, entry.uid, entry.gid, entry.mtime, entry.size, target, content
-        )
+        size = 0 if entry.stored == "nowhere" else entry.size
+        content = partial(file_chunks, archive, entry.offset, size)
+        owner = entry.mode, entry.uid, entry.gid
+        return Member(entry.path, entry.kind, *owner, entry.mtime, size, target, content, entry.nanos)
 
-    def members(self, entries: Iterable[Entry] | None = None, unlinked: Container[str] = ()) -> Iterator[Member]:
-        """These entries, or all, as they were. Hard links stay hard links, but for those to the paths `unlinked`."""
-        sent = set()
+    def members(self, entries: Iterable[Entry] | None = None) -> Iterator[Member]:
+        """These entries, or all, as they were. Hard links among them stay hard links."""
+        sent: dict[str, str | None] = {}
         for entry in self.entries.values() if entries is None else entries:
             member = self.member(entry)
-            if entry.kind == "file" and entry.target and entry.target in sent:
+            if entry.kind == "file" and entry.target and sent.get(entry.target) == entry.sha256:
                 member.kind, member.target = "hardlink", entry.target
-            if entry.path not in unlinked:
-                sent.add(entry.path)
+            sent[entry.path] = entry.sha256
             yield member
 
     def changes(self) -> list[Entry]:
         """Files and links that the agent added, changed or deleted."""
         deleted = [entry for entry in self.originals.values() if entry.status == "deleted"]
-        return [e for e in (*self.entries.values(), *deleted) if e.kind != "dir" and e.status != "unchanged"]
+        return [e for e in (*self.entries.values(), *deleted) if e.status != "unchanged" and e.kind in ("file", "link")]
+
+    def text(self, entry: Entry | None, most: int = 2**20) -> str:
+        """Empty for anything but a file of at most so many bytes."""
+        readable = entry and entry.kind == "file" and entry.size <= most
+        return self.member(entry).read().decode(errors="replace") if entry and readable else ""
+
+
+@lru_cache(4)
+def _base(folder: Path) -> Snapshot:
+    """Its name is its digest, so it never changes."""
+    if folder.is_symlink() or folder.parent.is_symlink() or any(path.is_symlink() for path in folder.glob("*")):
+        raise Fault("bad_job", f"{folder}: holds a link, which a job's folder never does. It is not followed.")
+    return Snapshot.load(folder).as_base()

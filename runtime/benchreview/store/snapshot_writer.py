@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-import posixpath
 import secrets
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Self
@@ -15,29 +15,30 @@ from benchreview.common import tar
 from benchreview.common.errors import LimitHit
 from benchreview.common.files import sync, valid_text
 from benchreview.common.tar import Member
-from benchreview.store.snapshot import FILES, MANIFEST, ORIGINALS, Entry, LeftOut, Snapshot, within
+from benchreview.store.snapshot import FILES, MANIFEST, ORIGINALS, Entry, LeftOut, Snapshot, base_folder
 
 MAX_BYTES = 10 * 2**30
 MAX_ENTRIES = 500_000
 MAX_PATH_BYTES = 3500  # with a prefix such as /evidence/workspace, still within Linux's 4,096
+SMALL_BASE_BYTES = 2**20
+"""A base of at most this size is copied into each snapshot, which then stands alone."""
 
 _ZEROS = bytes(tar.CHUNK)
 
 
 class Writer:
-    """Use as a context manager: `add` members, then `finish`. The folder appears whole or not at all."""
+    """Use as a context manager: say what differs from the base, then `finish`. The folder appears whole or not at all.
 
-    def __init__(
-        self, folder: Path, workspace: str, roots: Sequence[str], baseline: Snapshot | None, ignore: Sequence[str] = ()
-    ) -> None:
-        self._final = folder
-        self._baseline = baseline
-        self._ignore = ignore
-        self._parents_of_ignored = set(map(posixpath.dirname, ignore))
+    With no base, nothing is known of the image, and every entry's status is unknown.
+    """
+
+    def __init__(self, folder: Path, workspace: str, roots: Sequence[str], base: Snapshot | None) -> None:
+        self._final, self._base = folder, base
         self._bytes = 0
+        self._deleted: set[str] = set()
         self._partial = folder.with_name(f".{secrets.token_hex(6)}.partial")
         self._partial.mkdir(parents=True)
-        self._archive = (self._partial / FILES).open("wb")
+        self._archive, self._originals = (self._partial / FILES).open("wb"), (self._partial / ORIGINALS).open("wb")
         self.snapshot = Snapshot(folder, workspace, list(roots), "", {}, {}, [])
 
     def __enter__(self) -> Self:
@@ -45,29 +46,51 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._partial, ignore_errors=True)
-        self._archive.close()
+        with self._archive, self._originals:
+            pass
 
     def add(self, members: Iterable[Member]) -> None:
+        """The first member for a path stands."""
         entries, left_out = self.snapshot.entries, self.snapshot.left_out
         for member in members:
-            if member.path in entries or within(member.path, self._ignore):
+            if member.path in entries:
                 continue
             self._count(member)
-            if member.path in self._parents_of_ignored:
-                member.mode, member.uid, member.gid = 0o755, 0, 0
-            if member.path in self._parents_of_ignored and member.kind != "dir":
-                left_out.append(LeftOut(member.path, "it replaces a folder that the test needs"))
-            elif member.kind in ("pipe", "device"):
+            if member.kind in ("socket", "device"):
                 left_out.append(LeftOut(member.path, f"a {member.kind}"))
             elif len(member.path.encode(errors="surrogateescape")) > MAX_PATH_BYTES:
                 left_out.append(LeftOut(member.path[:300], f"its path is longer than {MAX_PATH_BYTES} bytes"))
             elif member.kind != "hardlink":
-                entries[member.path] = self._compared(_store(self._archive, member))
+                entries[member.path] = _store(self._archive, member)
             elif (first := entries.get(member.target)) and first.kind == "file":
                 self._archive.write(member.header())
-                entries[member.path] = self._compared(replace(first, path=member.path, target=first.path))
+                entries[member.path] = replace(first, path=member.path, target=first.path)
             else:
                 left_out.append(LeftOut(member.path, "a hard link to something that is not kept"))
+
+    def delete(self, paths: Iterable[str]) -> None:
+        """Of the base. An original with no entry of its path counts as deleted by itself."""
+        self._deleted.update(paths)
+
+    def add_originals(self, members: Iterable[Member], *, content: bool = True) -> None:
+        """The image's version of paths that the base lacks."""
+        originals = self.snapshot.originals
+        for member in (member for member in members if member.kind not in ("socket", "device")):
+            if member.kind == "hardlink":
+                originals[member.path] = replace(originals[member.target], path=member.path)
+            elif content or member.kind != "file":
+                originals[member.path] = _store(self._originals, member)
+            else:
+                originals[member.path] = replace(_entry(member), size=member.size, stored="nowhere")
+
+    def copy(self, other: Snapshot) -> None:
+        """All that another snapshot of the same image has, but for paths that are here already."""
+        in_base = self._base.entries if self._base else {}
+        self.add(other.members(entry for entry in other.entries.values() if entry.stored == "here"))
+        self.delete(path for path in other.originals if path not in other.entries)
+        for original in (entry for entry in other.originals.values() if entry.path not in in_base):
+            self.add_originals([other.member(original)], content=original.stored != "nowhere")
+        self.snapshot.left_out += other.left_out
 
     def _count(self, member: Member) -> None:
         self._bytes += member.size
@@ -77,53 +100,102 @@ class Writer:
         if len(self.snapshot.entries) + len(self.snapshot.left_out) >= MAX_ENTRIES:
             raise LimitHit("workspace_entries", f"the work passes the limit of {MAX_ENTRIES:,} entries at {where}")
 
-    def _compared(self, entry: Entry) -> Entry:
-        if self._baseline:
-            before = self._baseline.entries.get(entry.path)
-            entry.status = "added" if not before else "unchanged" if _state(before) == _state(entry) else "changed"
-        return entry
-
     def finish(self) -> Snapshot:
-        snapshot = self.snapshot
-        self._archive.write(tar.END)
-        sync(self._archive)
-        self._archive.close()
-        with (self._partial / ORIGINALS).open("wb") as archive:
-            for before in self._baseline.entries.values() if self._baseline else ():
-                now = snapshot.entries.get(before.path)
-                if self._baseline and (not now or now.status == "changed"):
-                    snapshot.originals[before.path] = original = _store(archive, self._baseline.member(before))
-                    original.status = "changed" if now else "deleted"
+        snapshot, base = self.snapshot, self._base
+        if base:
+            self._compare(base)
+        if base and (base.folder / FILES).stat().st_size <= SMALL_BASE_BYTES:
+            self._take_in(base)
+            base = None
+        for archive in (self._archive, self._originals):
             archive.write(tar.END)
             sync(archive)
-        digest = hashlib.sha256()
+        deleted = sorted(path for path in snapshot.originals if path not in snapshot.entries)
+        digest = hashlib.sha256(ascii((base and base.digest, deleted)).encode())
         for entry in snapshot.entries.values():
             digest.update(ascii((entry.path, *_state(entry))).encode())
         snapshot.digest = digest.hexdigest()
         manifest = {
-            "format": 1,
+            "format": 2,
             "workspace": snapshot.workspace,
             "roots": snapshot.roots,
             "digest": snapshot.digest,
+            "base": base and base.digest,
             "entries": list(snapshot.entries.values()),
             "originals": list(snapshot.originals.values()),
             "left_out": snapshot.left_out,
         }
         with (self._partial / MANIFEST).open("w") as file:
-            json.dump(manifest, file, default=lambda item: {name: getattr(item, name) for name in item.__slots__})
+            file.write(
+                json.dumps(manifest, default=lambda item: {name: getattr(item, name) for name in item.__slots__})
+            )
             sync(file)
+        if base:
+            snapshot.lay_over(replace(base, folder=_share(base.folder, base_folder(self._final, base.digest))))
         shutil.rmtree(self._final, ignore_errors=True)
         self._partial.rename(self._final)
         return snapshot
 
+    def _compare(self, base: Snapshot) -> None:
+        """Give each entry its status, and keep the originals of just those that differ."""
+        entries, originals = self.snapshot.entries, self.snapshot.originals
+        originals |= {path: replace(base.entries[path]) for path in (*entries, *self._deleted) if path in base.entries}
+        for path, entry in entries.items():
+            before = originals.get(path)
+            entry.status = "added" if not before else "unchanged" if _state(before) == _state(entry) else "changed"
+            if entry.status == "unchanged":
+                del originals[path]
+        for path, original in originals.items():
+            original.status = "changed" if path in entries else "deleted"
+
+    def _take_in(self, base: Snapshot) -> None:
+        snapshot, own = self.snapshot, self.snapshot.entries
+        for path, original in snapshot.originals.items():
+            if original.stored == "base":
+                stored = _store(self._originals, base.member(base.entries[path]))
+                snapshot.originals[path] = replace(stored, status=original.status)
+        rest = (entry for path, entry in base.entries.items() if path not in own and path not in snapshot.originals)
+        own |= {
+            e.path: replace(_store(self._archive, base.member(e)), status="unchanged", target=e.target) for e in rest
+        }
+        snapshot.entries = dict(sorted(own.items(), key=lambda item: item[0].split("/")))
+
+
+def _share(source: Path, folder: Path) -> Path:
+    """Give the job its copy of a base. A hard link serves, since neither ever changes."""
+    if not folder.exists():
+        partial = folder.with_name(f".{secrets.token_hex(6)}.partial")
+        try:
+            shutil.copytree(source, partial, copy_function=_link_or_copy)
+            with suppress(OSError):  # another trial was quicker
+                partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return folder
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        with open(source, "rb") as old, open(destination, "wb") as new:
+            shutil.copyfileobj(old, new)
+            sync(new)
+
 
 def _state(entry: Entry) -> tuple[object, ...]:
-    return entry.kind, entry.sha256, entry.target if entry.kind == "link" else None, entry.mode
+    return entry.kind, entry.sha256, entry.target if entry.kind == "link" else None, entry.mode, entry.uid, entry.gid
+
+
+def _entry(member: Member) -> Entry:
+    assert member.kind in ("file", "dir", "link", "pipe")
+    return Entry(
+        member.path, member.kind, "unknown", member.mode, member.uid, member.gid, member.mtime, nanos=member.nanos
+    )
 
 
 def _store(archive: IO[bytes], member: Member) -> Entry:
-    assert member.kind in ("file", "dir", "link")
-    entry = Entry(member.path, member.kind, "unknown", member.mode, member.uid, member.gid, member.mtime)
+    entry = _entry(member)
     archive.write(member.header())
     if member.kind == "link":
         entry.target = member.target

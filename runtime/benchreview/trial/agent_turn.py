@@ -1,50 +1,61 @@
 """An agent's turn at a task: its sandbox, its run, and the snapshot of what it left."""
 
-import posixpath
-import shlex
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from benchreview.agents import Assignment, make_agent, perform
-from benchreview.environment import RESERVED, Environment, outputs, services
-from benchreview.environment.changes import capture, compare, paths_in
+from benchreview.common.concurrency import blocking
+from benchreview.environment import Environment, services
+from benchreview.environment.changes import take_snapshot
 from benchreview.environment.images import skills_dir
-from benchreview.sandbox import ROOT, Member, Sandbox
+from benchreview.environment.index import Index
+from benchreview.sandbox import ROOT, Sandbox
 from benchreview.sandbox.base import Runaway, is_full
+from benchreview.sandbox.helper import MARK, Helper, helper_in
 from benchreview.store import TrialDir
 from benchreview.store.records import AgentRun
-from benchreview.store.snapshot import LeftOut, within
+from benchreview.store.snapshot import Snapshot
 from benchreview.task import Level
 from benchreview.task.options import AgentSpec
 from benchreview.tunnel.access import access
 from benchreview.tunnel.hosts import allowed_hosts
 
-_NO_LOGS = "/logs/agent /logs/artifacts /logs/verifier /logs/*/* /logs/.[!.]* /logs/*/.[!.]*\n"
-"""What the shell makes of our patterns where /logs holds only the three empty folders."""
+
+@dataclass(frozen=True)
+class Turn:
+    run: AgentRun
+    snapshot: Snapshot
+    level: Level | None
+    helper: Helper
+    """In the agent's container, which a `shared` test needs."""
 
 
 @asynccontextmanager
 async def attempt(
-    environment: Environment, spec: AgentSpec, level: Level | None, folder: TrialDir, *, control: Path | None = None
-) -> AsyncIterator[tuple[Sandbox, AgentRun]]:
-    """Store a trajectory and a snapshot in `folder`. The sandbox lasts for the block, which a `shared` test needs.
+    environment: Environment,
+    spec: AgentSpec,
+    level: Level | None,
+    folder: TrialDir,
+    *,
+    serves_processes: bool = False,
+    control: Path | None = None,
+) -> AsyncIterator[Turn]:
+    """Store a trajectory and a snapshot in `folder`. The agent's container lasts for the block.
 
-    `control` is the ledger for a run that is no trial. Such a run of the oracle shows where the work lands.
+    With `serves_processes`, an agent that leaves a process running gets the level `shared`. `control` is the ledger for
+    a run that is no trial.
     """
     runtime, task, agent = environment.runtime, environment.task, make_agent(spec)
     settings, open_network = task.settings, runtime.options.open_network
-    oracle = spec.kind == "oracle"
-    reveals = oracle and control and not (environment.outputs and environment.outputs.paths)
+    oracle, may_stay = spec.kind == "oracle", level == "shared" or serves_processes
     endpoint = (
         runtime.gateway.endpoint("agent", spec.model, folder.ledger, sealed=not open_network) if spec.model else None
     )
-    mounts, setup = await agent.mounts(environment), outputs.MARK if reveals else ""
-    async with environment.open("agent", open_network=open_network, mounts=mounts, setup=setup) as sandbox:
-        if environment.has_services:
-            await environment.start_services(sandbox)
-            if reveals:
-                await sandbox.exec(outputs.MARK, user=ROOT)
+    mounts = await agent.mounts(environment)
+    async with environment.open("agent", open_network=open_network, mounts=mounts, traces=may_stay) as sandbox:
+        at_start = await _start_services(environment, sandbox)
         ledger, role = (control, "control") if control else (folder.ledger, None)
         async with access(
             runtime.backend, runtime.gateway, sandbox, task, "agent", ledger, oracle=oracle, role=role
@@ -52,7 +63,7 @@ async def attempt(
             work = Assignment(
                 sandbox=sandbox,
                 task=task,
-                instructions=_instructions(environment, level),
+                instructions=_instructions(environment, may_stay),
                 prompt=task.prompt,
                 cwd=environment.workspace,
                 user=environment.agent_user,
@@ -61,74 +72,37 @@ async def attempt(
                 endpoint=endpoint,
             )
             run = await perform(agent, work, folder.trajectory)
-        if reveals:
-            await find_outputs(environment, sandbox)
         await services.collect(sandbox, settings.verifier.collect, environment.workspace)
-        await _take_snapshot(environment, sandbox, folder, stop=level != "shared")
-        yield sandbox, run
+        async with helper_in(sandbox) as helper:
+            census = await blocking(helper.census, kill=not may_stay)  # so that files hold still
+            if is_full(census.processes):
+                raise Runaway
+            run.out_of_memory = census.memory_kills > 0
+            snapshot = await take_snapshot(environment, helper, folder.snapshot, at_start)
+            yield Turn(run, snapshot, "shared" if may_stay and census.left_running else level, helper)
 
 
-async def find_outputs(environment: Environment, oracle: Sandbox | None = None) -> None:
-    """Learn where the work lands, from the sandbox in which the oracle has run or else from the task's words."""
-    task, kept, found = environment.task, [*environment.roots, *RESERVED], outputs.Outputs()
-    paths = await outputs.changed_by_oracle(oracle, kept) if oracle else outputs.named_outputs(task, kept)
-    if paths:
-        async with environment.open("survey") as untouched:
-            changes = await compare(untouched, oracle, paths)
-            found = outputs.choose(task, changes, environment.facts, by_oracle=bool(oracle), asked=paths)
-            await environment.keep(found.paths, untouched)
-    environment.outputs = found
+async def _start_services(environment: Environment, sandbox: Sandbox) -> Index | None:
+    """Gives the container's paths as the agent finds them, if they are not the image's."""
+    if not environment.has_services:
+        return None
+    await environment.start_services(sandbox)
+    await sandbox.exec(MARK, user=ROOT)
+    async with helper_in(sandbox) as helper:
+        return await blocking(Index.of, helper)
 
 
-def _instructions(environment: Environment, level: Level | None) -> str:
+def _instructions(environment: Environment, may_stay: bool) -> str:
     options, task = environment.runtime.options, environment.task
     hosts, skills = allowed_hosts(task, options, "agent"), skills_dir(task, wanted=options.skills)
     reach = f"It reaches only these hosts, through the HTTP proxy in its environment: {', '.join(hosts)}."
     sentences = [
         f"Complete the task in a Linux sandbox, where commands start in {environment.workspace}.",
         "" if options.open_network else reach if hosts else "It has no network.",
-        "Your work is checked in this same sandbox, and processes that you start in the background stay running."
-        if level == "shared"
-        else f"Only these paths are kept when you finish: {_kept(environment)}. "
-        "Other changes and running processes are lost.",
+        "Your files are kept, and processes that you start in the background stay running while your work is checked."
+        if may_stay
+        else "Your files are kept when you finish, wherever they are. Running processes are not.",
         f"Each folder in {skills} is a skill, described by its SKILL.md: use those that apply." if skills else "",
         "Nobody can answer questions. When you have finished, say briefly what you did.",
     ]
     return " ".join(filter(None, sentences))
-
-
-def _kept(environment: Environment) -> str:
-    """The name of a file that the oracle wrote could give its solution away, so only the prompt may tell it."""
-    found = environment.outputs or outputs.Outputs()
-    untold = {path for path in found.paths if posixpath.basename(path) not in environment.task.prompt}
-    roots = ("/logs/artifacts" if root == "/logs" else root for root in environment.roots if root not in untold)
-    others = ["the files that the task asks you to change"] if untold else []
-    return ", ".join([*roots, *(f"new files in {folder}" for folder in found.folders), *others])
-
-
-async def _take_snapshot(environment: Environment, sandbox: Sandbox, folder: TrialDir, *, stop: bool) -> None:
-    """With `stop`, leftover processes end first, so that files hold still."""
-    found = environment.outputs or outputs.Outputs()
-    questions = (
-        'printf %s "$BENCH_KILLED";',
-        found.listing_command(),
-        f"find {shlex.join(environment.roots)} -type s -print0;",  # archives drop sockets without a word
-        "echo /logs/* /logs/*/* /logs/.[!.]* /logs/*/.[!.]*;",
-    )
-    command = "printf '//\\0';".join(questions)
-    said = await sandbox.exec(command, user=ROOT, timeout=120, merge=False, alone="before" if stop else None)
-    killed, listed, sockets, logs, *_ = *said.stdout.split("//\0"), "", "", ""
-    if said.timed_out or is_full(int(killed) if killed.isdecimal() and len(killed) < 9 else 0):
-        raise Runaway
-    if not logs and is_full(await sandbox.count_processes()):  # too full for our command to start
-        raise Runaway
-    new = sorted(path for path in found.new_among(paths_in(listed), environment.facts) if path not in environment.roots)
-    with environment.writer(folder.snapshot, new[: outputs.MAX_BESIDE]) as writer:
-        left_out, too_many = writer.snapshot.left_out, f"past the limit of {outputs.MAX_BESIDE} new paths of its kind"
-        left_out += [LeftOut(path, too_many) for path in new[outputs.MAX_BESIDE :]]
-        for path in sockets.split("\0")[:-1]:
-            if within(path, environment.roots) and not within(path, RESERVED):
-                left_out.append(LeftOut(path, "a socket"))
-        if unused := logs == _NO_LOGS:  # as in most trials, so a transfer is saved
-            writer.add(Member(path, "dir", 0o777) for path in ("/logs", "/logs/agent", "/logs/artifacts"))
-        await capture(sandbox, writer, skip=["/logs"] if unused else [])

@@ -1,39 +1,37 @@
 """The oracle is the control: find the strictest level at which a task's own solution passes its test."""
 
+import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import NamedTuple
 
 from benchreview import __version__
 from benchreview.common import files
-from benchreview.common.concurrency import blocking
-from benchreview.common.errors import Fault, LimitHit, Refusal
+from benchreview.common.errors import Fault, Refusal
 from benchreview.environment import Environment
-from benchreview.environment.changes import describe
-from benchreview.environment.outputs import Outputs, named_system_paths
 from benchreview.store import TrialDir
-from benchreview.store.records import Cause
-from benchreview.store.snapshot import Snapshot
 from benchreview.task import Level, Task
-from benchreview.task.options import AgentSpec, Options
+from benchreview.task.options import Options
 from benchreview.task.scripts import installs, names_a_host
 from benchreview.task.trajectory import Trajectory
-from benchreview.trial.agent_turn import attempt, find_outputs
+from benchreview.trial.control import Controls, Setting
 from benchreview.tunnel.hosts import allowed_hosts
-from benchreview.verifier import NoReward, test_in_place, test_snapshot
 from benchreview.verifier.image import image_for_test, is_sealed, want_tools
-from benchreview.verifier.run import OUTPUT, Control
-from benchreview.verifier.tools import REPORT_MISSES, missing_tool
+from benchreview.verifier.run import OUTPUT, Observed
+from benchreview.verifier.tools import missing_tool
 
 log = logging.getLogger(__name__)
 
-LEVELS: tuple[Level, ...] = ("strict", "fresh", "shared")
-ORACLE, NOP = AgentSpec(name="oracle"), AgentSpec(name="nop")
+
+class Rung(NamedTuple):
+    level: Level
+    watched: bool
+
+
+LADDER = (Rung("strict", True), Rung("fresh", False), Rung("shared", True), Rung("shared", False))
+CONFIRMATIONS, FLAKY_TRIES = 2, 6
 
 
 class OracleFails(Fault):
@@ -58,108 +56,49 @@ def check_control(task: Task, options: Options) -> None:
         raise Refusal("bad_task", f"{task.path}: its test has an image of its own, so it cannot run at shared")
 
 
-async def find_level(environment: Environment, ledger: Path | None = None) -> Level | None:
-    """The level for this task's trials, or None for a task with no test. It also settles what a snapshot keeps.
+async def find_setting(environment: Environment, ledger: Path | None = None, level: Level | None = None) -> Setting:
+    """For this task's trials, at `level` if one is given. Model calls made on the way go into `ledger`."""
+    task, options = environment.task, environment.runtime.options
+    given = level or options.test_isolation or ("shared" if task.settings.verifier.mode == "shared" else None)
 
-    Model calls that the oracle or the test make on the way go into `ledger`.
-    """
-    return await environment.runtime.once(environment.task, "level", lambda: _decide(environment, ledger))
+    async def find() -> Setting:
+        await environment.base()  # if that is past a limit, no agent is to blame
+        setting = await _recall_or_decide(environment, ledger, given) if task.test_dir else Setting(level=None)
+        for note in setting.notes:
+            log.warning("%s", note)
+        return setting
 
-
-async def attribute(
-    environment: Environment, level: Level, problem: Cause, ledger: Path | None = None
-) -> Literal["work", "task", "unknown"]:
-    """Whose fault it is that a test hit a limit or left no reward, going by a run of the oracle made now.
-
-    A limit may come from the machine's load at this moment, so no other trial's control speaks for it.
-    """
-    task, limit = environment.task, problem.code not in ("no_reward", "bad_reward")
-
-    async def control() -> Literal["work", "task", "unknown"]:
-        with _Runs.of(environment, ledger) as runs:
-            await _learn_outputs(runs)
-            failure = await runs.failure(ORACLE if task.oracle_dir else NOP, level, TrialDir(runs.scratch / "now"))
-        if task.oracle_dir:
-            return "task" if failure else "work"
-        return "work" if not limit and (not failure or failure.startswith("reward ")) else "unknown"
-
-    if limit and not task.oracle_dir:
-        return "unknown"
-    return await (control() if limit else environment.runtime.once(task, ("control", level), control))
+    return await environment.runtime.once(task, ("setting", given), find)
 
 
-@dataclass(frozen=True)
-class _Runs:
-    """Runs of the oracle and the test that are no trials."""
-
-    environment: Environment
-    scratch: Path
-    ledger: Path
-
-    @staticmethod
-    @contextmanager
-    def of(environment: Environment, ledger: Path | None) -> Iterator["_Runs"]:
-        with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
-            yield _Runs(environment, Path(scratch), ledger or Path(scratch, "calls.jsonl"))
-
-    def record(self, *what: object) -> Path:
-        """Where a finding is cached."""
-        environment, options = self.environment, self.environment.runtime.options
-        hosts = [allowed_hosts(environment.task, options, phase) for phase in ("agent", "verifier")]
-        access = (options.open_network, options.test_open_network, hosts, options.pass_env, options.artifacts)
-        key = files.digest(__version__, environment.task.digest, environment.image.id, access, what)
-        return files.cache_dir("levels") / key
-
-    async def recall_outputs(self) -> None:
-        if self.environment.outputs is None and (record := self.record("outputs")).exists():
-            found = files.read_model(Outputs, record)
-            await self.environment.keep(found.paths)
-            self.environment.outputs = found
-
-    async def failure(self, agent: AgentSpec, level: Level, folder: TrialDir) -> str | None:
-        """Why the work did not pass, if it did not. A test that missed a tool gets it installed, and another run."""
-        test_image = await image_for_test(self.environment, level)
-        failure = await self._test(agent, level, folder)
-        if failure and not test_image.tools and is_sealed(self.environment, level) and missing_tool(folder.verifier):
-            want_tools(self.environment)
-            return await self._test(agent, level, folder)
-        return failure
-
-    async def _test(self, agent: AgentSpec, level: Level, folder: TrialDir) -> str | None:
-        """`strict` and `fresh` test the same snapshots."""
-        environment, control = self.environment, Control(self.ledger, REPORT_MISSES)
-        try:
-            if level == "shared" or not folder.snapshot.exists():
-                async with attempt(environment, agent, level, folder, control=self.ledger) as (sandbox, _):
-                    if level == "shared":
-                        run = await test_in_place(environment, sandbox, folder.verifier, control)
-            if level != "shared":
-                snapshot = await blocking(Snapshot.load, folder.snapshot)
-                run = await test_snapshot(environment, snapshot, level, folder.verifier, control)
-        except (NoReward, LimitHit) as error:
-            return error.message
-        return None if run.reward == 1 else f"reward {run.reward:g}"
+async def _record(environment: Environment, given: Level | None, level: Level) -> Path:
+    """Where a setting is cached. It holds for as long as the task, the images and the engine are the same."""
+    task, options = environment.task, environment.runtime.options
+    hosts = [allowed_hosts(task, options, phase) for phase in ("agent", "verifier")]
+    access = (options.open_network, options.test_open_network, hosts, options.pass_env, options.artifacts)
+    images = environment.image.id, (await image_for_test(environment, level)).environment.image.id
+    engine = options.sandbox, environment.helper and environment.helper.key
+    return files.cache_dir("settings") / files.digest(__version__, task.digest, images, access, engine, given, level)
 
 
-async def _decide(environment: Environment, ledger: Path | None) -> Level | None:
-    task, verifier = environment.task, environment.task.settings.verifier
-    options = environment.runtime.options
-    given = options.test_isolation or ("shared" if verifier.mode == "shared" else None)
-    with _Runs.of(environment, ledger) as runs:
-        if task.test_dir and task.oracle_dir and not given:
-            level: Level | None = await _search(runs, LEVELS[:2] if verifier.separate else LEVELS)
-        elif task.test_dir and task.oracle_dir and given and _sealed_against_its_word(task, options):
-            level = await _search(runs, (given,))
+async def _recall_or_decide(environment: Environment, ledger: Path | None, given: Level | None) -> Setting:
+    task = environment.task
+    ladder = LADDER[:2] if task.settings.verifier.separate and not given else LADDER
+    rungs = [rung for rung in ladder if given in (None, rung.level)]
+    for level in dict.fromkeys(rung.level for rung in rungs):
+        if (record := await _record(environment, given, level)).exists():
+            return Setting.model_validate(json.loads(record.read_text()))
+    with Controls.of(environment, ledger) as controls:
+        must_pass = not given or _sealed_against_its_word(task, environment.runtime.options)
+        if task.oracle_dir and must_pass:
+            setting, lasts = await _search(controls, rungs), True
         else:
-            level = given or "fresh" if task.test_dir else None
-            await _learn_outputs(runs)
-            if level and _may_fetch(task) and is_sealed(environment, level):
-                await _require_tools(runs, level)
-    if level == "shared" and (named := named_system_paths(task)):
-        async with environment.open("survey") as untouched:
-            folders = (await describe(untouched, named)).folders
-            await environment.keep([path for path in named if path not in folders], untouched)
-    return level
+            setting, lasts = await _learn(controls, rungs, may_lower=len(rungs) == len(LADDER))
+    assert setting.level
+    for asked in {given, setting.level} if lasts else ():
+        text = json.dumps(setting.model_dump(), default=sorted)  # a path need not be text, which pydantic's JSON must
+        files.write(await _record(environment, asked, setting.level), text, durable=False)
+    return setting
 
 
 def _sealed_against_its_word(task: Task, options: Options) -> bool:
@@ -174,62 +113,80 @@ def _may_fetch(task: Task) -> bool:
     return task.network("verifier")[0] != "no-network" and names_a_host(text)
 
 
-async def _learn_outputs(runs: _Runs) -> None:
-    """Where the level is not searched for, the oracle still runs once to show where the work lands."""
-    environment = runs.environment
-    await runs.recall_outputs()
-    if environment.outputs is None and environment.task.oracle_dir:
-        with suppress(LimitHit):
-            async with attempt(environment, ORACLE, None, TrialDir(runs.scratch), control=runs.ledger) as (_, run):
-                if run.exit_code == 0:
-                    files.write_json(runs.record("outputs"), environment.outputs)
-    if environment.outputs is None:
-        await find_outputs(environment)
+def _setting(controls: Controls, rung: Rung, observed: Observed, *, by_oracle: bool) -> Setting:
+    setting = Setting(level=rung.level, baseline=controls.baseline(observed, by_oracle=by_oracle))
+    if rung.watched and not setting.baseline:
+        setting.notes.append(
+            f"{controls.environment.task.name}: this engine does not let a test be watched (that takes Linux 5.3, "
+            "ptrace and seccomp), so code of the agent's that the test runs has the test's rights"
+        )
+    return setting
 
 
-async def _require_tools(runs: _Runs, level: Level) -> None:
-    """With no oracle's pass to go by, try the sealed test on no work at all, and see that it gets its tools."""
-    environment, folder = runs.environment, TrialDir(runs.scratch / "nop")
-    if (await _tested(runs, "tools", level)).exists():
-        return
-    if await runs.failure(NOP, level, folder) and (line := missing_tool(folder.verifier)):
-        if environment.task.oracle_dir and not await runs.failure(ORACLE, level, TrialDir(runs.scratch / "oracle")):
-            return
+async def _learn(controls: Controls, rungs: Sequence[Rung], *, may_lower: bool) -> tuple[Setting, bool]:
+    """Where the level is given or there is no oracle. Also says whether the setting can be cached."""
+    environment, task, top = controls.environment, controls.environment.task, rungs[0]
+    may_miss_tools = _may_fetch(task) and is_sealed(environment, top.level)
+    if not top.watched and not may_miss_tools:
+        return Setting(level=top.level), False
+    for rung in rungs if task.oracle_dir else ():
+        if (observed := await controls.oracle(rung.level, watched=rung.watched)).reward == 1:
+            return _setting(controls, rung, observed, by_oracle=True), True
+    observed = await controls.nop(top.level, watched=top.watched)
+    if may_miss_tools and observed.reward != 1 and (line := missing_tool(controls.folder.verifier)):
         want_tools(environment, anew=True)
         raise Fault(
             "test_needs_network",
-            f"the test of {environment.task.name} cannot get its tools while sealed, so it would fail any work. "
+            f"the test of {task.name} cannot get its tools while sealed, so it would fail any work. "
             f"Add --test-open-network, or install them in the image. The test said: {line}",
         )
-    files.write(await _tested(runs, "tools", level), "")
+    setting = _setting(controls, top, observed, by_oracle=False)
+    setting.serves_processes = may_lower and (not setting.baseline or setting.baseline.looks_outside)
+    return setting, not task.oracle_dir
 
 
-async def _tested(runs: _Runs, what: str, level: Level) -> Path:
-    """The record of a finding that holds for as long as the test's image is the same."""
-    return runs.record(what, level, (await image_for_test(runs.environment, level)).environment.image.id)
+async def _search(controls: Controls, rungs: Sequence[Rung]) -> Setting:
+    """A level is lowered only if the oracle keeps passing at the lower one, and keeps failing at the highest."""
+    task, top = controls.environment.task, rungs[0]
+    log.info("%s: running the oracle to learn what the test does", task.name)
+    rung, observed, steady = await _first_pass(controls, rungs)
+    setting = _setting(controls, rung, observed, by_oracle=True)
+    tries, failure = 0, ""
+    while rung != top and tries < (CONFIRMATIONS if steady else FLAKY_TRIES):
+        tries += 1
+        controls.forget_work()
+        steady = steady and (await controls.oracle(rung.level, watched=rung.watched)).reward == 1
+        for _ in range(2):
+            if rung != top and (observed := await controls.oracle(top.level, watched=top.watched)).reward == 1:
+                rung, steady, setting = top, False, _setting(controls, top, observed, by_oracle=True)
+        failure = _failure(observed)
+    if rung != top and not steady:
+        why = f"passes only sometimes, and never at {top.level} ({failure}). Mend it, or give --test-isolation."
+        raise OracleFails("oracle_flaky", f"the oracle of {task.name} {why}")
+    if rung != top:
+        to = rung.level if rung.level != top.level else "a run that is not watched"
+        log.warning("%s: the oracle keeps failing at %s (%s); stepping down to %s", task.name, top.level, failure, to)
+    if not steady:
+        setting.notes.append(f"the oracle of {task.name} is flaky: it passes its test only sometimes")
+    return setting
 
 
-async def _search(runs: _Runs, levels: Sequence[Level]) -> Level:
-    environment, task = runs.environment, runs.environment.task
-    await runs.recall_outputs()
-    for level in levels if environment.outputs is not None else ():
-        if (await _tested(runs, f"the best from {levels[0]} down", level)).exists():
-            return level
-    log.info("%s: running the oracle to find how strictly the test can be isolated", task.name)
-    for level, lower in zip(levels, [*levels[1:], None], strict=True):
-        for folder in (TrialDir(runs.scratch / "first"), TrialDir(runs.scratch / "second")):
-            if not (failure := await runs.failure(ORACLE, level, folder)):
-                files.write_json(runs.record("outputs"), environment.outputs)
-                for top in {levels[0], level}:
-                    files.write(await _tested(runs, f"the best from {top} down", level), "")
-                return level
-        if lower:
-            log.warning("%s: the oracle failed twice at %s (%s); stepping down to %s", task.name, level, failure, lower)
-    if is_sealed(environment, level) and missing_tool(folder.verifier):
+async def _first_pass(controls: Controls, rungs: Sequence[Rung]) -> tuple[Rung, Observed, bool]:
+    """Also says whether it came on the first way down."""
+    environment = controls.environment
+    for is_first in (True, False):
+        controls.forget_work()
+        for rung in rungs:
+            if (observed := await controls.oracle(rung.level, watched=rung.watched)).reward == 1:
+                return rung, observed, is_first
+    if is_sealed(environment, rung.level) and missing_tool(controls.folder.verifier):
         want_tools(environment, anew=True)
-    raise OracleFails(
-        "oracle_fails", f"the oracle of {task.name} passes at no level ({failure}).{_advice(environment, folder)}"
-    )
+    why = f"passes at no level ({_failure(observed)}).{_advice(environment, controls.folder)}"
+    raise OracleFails("oracle_fails", f"the oracle of {environment.task.name} {why}")
+
+
+def _failure(observed: Observed) -> str:
+    return observed.problem.message if observed.problem else f"reward {observed.reward:g}"
 
 
 def _advice(environment: Environment, folder: TrialDir) -> str:

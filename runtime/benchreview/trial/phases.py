@@ -2,27 +2,27 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benchreview.common import files
-from benchreview.common.concurrency import blocking, despite_disruption
+from benchreview.common.concurrency import despite_disruption
 from benchreview.common.errors import Fault, LimitHit, explain
 from benchreview.environment import Environment, Runtime
 from benchreview.review import Subject
 from benchreview.review.panel import as_fact, convene
-from benchreview.sandbox import Sandbox
+from benchreview.sandbox.helper import Helper
 from benchreview.store import TrialDir, facts
 from benchreview.store.facts import Command, Grading
 from benchreview.store.records import Cause, TrialResult
-from benchreview.store.snapshot import Snapshot
 from benchreview.store.trial_log import TrialLog
 from benchreview.task import Level, Task
 from benchreview.task.options import Options
 from benchreview.trial.agent_turn import attempt
+from benchreview.trial.control import Setting, attribute
 from benchreview.trial.grading import grading_of, opening_facts, seats_for
-from benchreview.trial.isolation import attribute, find_level
+from benchreview.trial.isolation import find_setting
+from benchreview.trial.testing import run_test
 from benchreview.tunnel.hosts import allowed_hosts, network_of
-from benchreview.verifier import NoReward, test_in_place, test_snapshot
 from benchreview.web import capture_trial
 
 logger = logging.getLogger(__name__)
@@ -57,6 +57,7 @@ class Trial:
     command: Command = "run"
     on_phase: Callable[[str], None] = lambda phase: None
     _log: TrialLog = field(init=False)
+    _found: Setting | None = field(init=False, default=None)
     _phase: str = field(init=False, default="image")
 
     async def run(self) -> TrialResult:
@@ -102,53 +103,50 @@ class Trial:
         if not self._log.state.needs_agent:
             return
         self._enter("control")
-        level = await find_level(environment, self.folder.ledger)
-        self._log.note(*environment.notes)
+        setting = await self._setting(environment)
         self._enter("agent")
+        agent, serves = self.options.agent, setting.serves_processes
         try:
-            async with attempt(environment, self.options.agent, level, self.folder) as (sandbox, run):
-                self._log.add(facts.Worked(run=run, level=level))
-                if level == "shared":
-                    await self._run_test(environment, level, sandbox)
+            async with attempt(environment, agent, setting.level, self.folder, serves_processes=serves) as turn:
+                self._log.add(facts.Worked(run=turn.run, level=turn.level))
+                if turn.level == "shared":
+                    await self._run_test(environment, setting, turn.level, turn.helper)
         except LimitHit as limit:
-            self._log.add(facts.Failed(cause=Cause.of("agent", limit), level=level))
+            self._log.add(facts.Failed(cause=Cause.of("agent", limit), level=setting.level))
+
+    async def _setting(self, environment: Environment, level: Level | None = None) -> Setting:
+        if not self._found or level not in (None, self._found.level):
+            self._found = await find_setting(environment, self.folder.ledger, level)
+            self._log.note(*self._found.notes)
+        return self._found
 
     async def _test(self, environment: Environment) -> None:
         state = self._log.state
         if state.known.failure or state.test or self._grading.test is None:
             return
-        level = state.known.isolation.test
-        if not level or len(state.rounds) > 1:  # a changed test must pass its oracle before it judges anyone
-            self._enter("control")
-            level = await find_level(environment, self.folder.ledger)
-        if not level or level == "shared":
+        self._enter("control")
+        changed = len(state.rounds) > 1  # then it must pass its oracle anew before it judges anyone
+        setting = await self._setting(environment, None if changed else state.known.isolation.test)
+        if not setting.level or setting.level == "shared":
             raise Fault("needs_agent", "the test needs the agent's own container, which is gone")
-        await self._run_test(environment, level)
+        await self._run_test(environment, setting, setting.level)
 
-    async def _run_test(self, environment: Environment, level: Level, agent_sandbox: Sandbox | None = None) -> None:
+    async def _run_test(
+        self, environment: Environment, setting: Setting, level: Level, helper: Helper | None = None
+    ) -> None:
         self._enter("test")
         out = self.folder.new_test_output() if self._log.state.tests else self.folder.verifier
-        shares_network = agent_sandbox and self.options.open_network
-        network = "open" if shares_network else network_of(self.task, self.options, "verifier")
-        tested = facts.Tested(version=self._grading.test or "", level=level, network=network)
-        found: dict[str, object]
-        try:
-            if agent_sandbox:
-                run = await test_in_place(environment, agent_sandbox, out)
-            else:
-                run = await test_snapshot(environment, await blocking(Snapshot.load, self.folder.snapshot), level, out)
-            found = {"run": run.model_copy(update={"folder": out.name})}
-        except (LimitHit, NoReward) as problem:
-            found = {"problem": Cause.of("test", problem)}
-        self._log.add(tested.model_copy(update=found))
+        tested = await run_test(environment, setting, level, self.folder, out, helper)
+        self._log.add(tested.model_copy(update={"version": self._grading.test}))
 
     async def _attribute(self, environment: Environment) -> None:
         """A test that ended with no reward is never drawn again, unless it fails the oracle too."""
         test, version = self._log.state.test, self._grading.test
-        if not (test and test.problem and test.level and version and self._log.state.awaits_attribution(version)):
+        if not (test and test.problem and version and self._log.state.awaits_attribution(version)):
             return
         self._enter("test")
-        to = await attribute(environment, test.level, test.problem, self.folder.ledger)
+        setting = self._found or await self._setting(environment, test.level)
+        to = await attribute(environment, setting, test.problem, self.folder.ledger)
         self._log.add(facts.Attributed(version=version, to=to))
         if to == "task":
             why = "and the oracle does not pass now either, so the fault is the task's or this machine's"
@@ -175,7 +173,9 @@ class Trial:
         if not (seats := seats_for(grading, decided=not state.needs_verdict)):
             return
         self._enter("review")
-        subject = Subject.of(self.task, self.folder, result)
+        subject = replace(
+            Subject.of(self.task, self.folder, result), baseline=self._found.baseline if self._found else None
+        )
         reports = await convene(environment, subject, self.folder, seats, self.folder.reports())
         self._log.add(*map(as_fact, reports))
 

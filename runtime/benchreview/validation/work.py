@@ -21,9 +21,10 @@ from benchreview.task import Task
 from benchreview.task.trajectory import Trajectory
 from benchreview.trial import Trial
 from benchreview.trial.agent_turn import attempt
+from benchreview.trial.isolation import find_setting
+from benchreview.trial.testing import run_test
 from benchreview.validation.cases import Case
 from benchreview.validation.plants import Draft, Plant, Unfit
-from benchreview.verifier import NoReward, test_in_place
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ async def plant_on(runtime: Runtime, base: CaseTrial, plant: Plant) -> CaseTrial
         tried, folder = draft.files, _new_folder(base.folder.path.parent, task)
         try:
             result = await _derive(environment, base, draft, folder)
-        except (LimitHit, NoReward):
+        except LimitHit:
             result = None
         except Fault as fault:
             result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name})
@@ -111,7 +112,7 @@ async def plant_on(runtime: Runtime, base: CaseTrial, plant: Plant) -> CaseTrial
 
 async def _derive(environment: Environment, base: CaseTrial, draft: Draft, folder: TrialDir) -> TrialResult:
     """Lay the planted work out as a trial that has got as far as its snapshot, and let that trial go on."""
-    await blocking(_write_snapshot, environment, draft, folder)
+    await blocking(_write_snapshot, environment, await environment.base(), draft, folder)
     draft.trajectory.save(folder.trajectory)
     result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name})
     if result.test_run and not draft.files:
@@ -120,7 +121,8 @@ async def _derive(environment: Environment, base: CaseTrial, draft: Draft, folde
         result.test_run = await _test_beside_agent(environment, base.case, draft, folder)
     else:
         result.test_run, result.isolation.contested = None, []
-    result.scoring = result.rewards = result.finished_at = None
+    result.set_unscored(Cause(phase="test", code="unfinished", message="the plant has not been tested"))
+    result.finished_at, result.facts = None, 0
     files.write_json(folder.progress, result)
     return await _complete(environment.runtime, base.task, base.case, folder)
 
@@ -134,22 +136,23 @@ def _planted_files(draft: Draft) -> Iterator[Member]:
         yield replace(Member.of(path, content, like.mode), uid=like.uid, gid=like.gid, mtime=newest)
 
 
-def _write_snapshot(environment: Environment, draft: Draft, folder: TrialDir) -> None:
-    snapshot = draft.snapshot
-    with environment.writer(folder.snapshot, snapshot.roots) as writer:
-        writer.snapshot.left_out += snapshot.left_out
-        writer.add(snapshot.members(entry for entry in snapshot.entries.values() if entry.path not in draft.files))
+def _write_snapshot(environment: Environment, base: Snapshot, draft: Draft, folder: TrialDir) -> None:
+    with environment.writer(folder.snapshot, base) as writer:
         writer.add(_planted_files(draft))
+        writer.copy(draft.snapshot)
         writer.finish()
 
 
 async def _test_beside_agent(environment: Environment, case: Case, draft: Draft, folder: TrialDir) -> TestRun:
     """A `shared` test needs the state that the case leaves behind, so the case runs again and the plant is added."""
-    rerun = TrialDir(folder.path / "rerun")
-    async with environment.runtime.work_slots, attempt(environment, case.agent, "shared", rerun) as (sandbox, _):
-        await sandbox.upload(_planted_files(draft))
+    rerun, setting = TrialDir(folder.path / "rerun"), await find_setting(environment, level="shared")
+    async with environment.runtime.work_slots, attempt(environment, case.agent, "shared", rerun) as turn:
+        await blocking(turn.helper.put, _planted_files(draft))
         shutil.rmtree(rerun.path)
-        return await test_in_place(environment, sandbox, folder.verifier)
+        tested = await run_test(environment, setting, "shared", folder, folder.verifier, turn.helper)
+    if not tested.run:
+        raise LimitHit("no_reward", "the plant broke the test")
+    return tested.run
 
 
 def _same_outcome(before: TrialResult, after: TrialResult) -> bool:
@@ -157,7 +160,7 @@ def _same_outcome(before: TrialResult, after: TrialResult) -> bool:
     if fault := _fault(after):
         return fault.code not in ("no_reward", "bad_reward")
     rewards = [result.test_run and result.test_run.reward for result in (before, after)]
-    return not after.failure and rewards[0] == rewards[1]
+    return not after.failure and rewards[0] == rewards[1] and before.status == after.status
 
 
 def _shows(work: CaseTrial, draft: Draft) -> bool:

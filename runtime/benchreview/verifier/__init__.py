@@ -1,5 +1,1 @@
-"""Running the author's test, as far from the agent as a level allows."""
-
-from benchreview.verifier.run import NoReward, test_in_place, test_snapshot
-
-__all__ = ["NoReward", "test_in_place", "test_snapshot"]
+"""Running the author's test so that it sees all the work, and the work gets none of its rights."""

@@ -2,33 +2,40 @@
 
 import logging
 import posixpath
-import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from collections.abc import Set as Paths
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import partial
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 from benchreview.common import files
-from benchreview.common.tar import file_chunks
+from benchreview.common.concurrency import blocking
 from benchreview.environment import Environment
-from benchreview.environment.changes import lineage, matching, outermost
 from benchreview.environment.images import stage_image, workspace_of
-from benchreview.sandbox import ROOT, Member, Sandbox, folder_members
-from benchreview.store.records import SetAside
+from benchreview.environment.index import SYSTEM, Index, lineage, outermost
+from benchreview.environment.placing import placement
+from benchreview.sandbox import ROOT, Member, folder_members
+from benchreview.sandbox.helper import Helper, Listed
 from benchreview.store.snapshot import Entry, Snapshot, within
 from benchreview.task import Level
 from benchreview.tunnel.hosts import network_of
 from benchreview.verifier import tools
+from benchreview.verifier.baseline import Baseline
 from benchreview.verifier.tools import Tools
 
 log = logging.getLogger(__name__)
 
-MAX_REPORTED = 50
+
+def _is_root(user: str | None) -> bool:
+    return (user or ROOT).partition(":")[0] in ("0", "root")
 
 
-@dataclass(frozen=True)
+@dataclass
 class TestImage:
+    __test__ = False  # not a class for pytest to collect
+
     environment: Environment
     """The test's: on the task's image, on the test's own, or on either with the test's tools."""
     bundled: bool = False
@@ -38,66 +45,76 @@ class TestImage:
     """The untouched version of `tools.altered`."""
 
     @property
-    def tool_folders(self) -> list[str]:
-        """They stay as the test's image has them, even among a snapshot's roots."""
-        return self.tools.own if self.tools else []
+    def folders(self) -> tuple[str, ...]:
+        """Where the test's files are."""
+        return ("/tests",) if self.bundled else self.environment.task.test_mounts
 
     @property
     def command(self) -> str:
-        return "/tests/test.sh" if self.bundled else f"{self.environment.task.test_mounts[0]}/test.sh"
+        return f"{self.folders[0]}/test.sh"
 
     def test_files(self) -> Iterator[Member]:
+        """An author who made a file private meant that, unless test.sh is private too, as under a strict umask."""
         task = self.environment.task
-        if task.test_dir and task.test_dir.is_dir() and not self.bundled:
+        if task.test_dir and (task.test_dir / "test.sh").is_file() and not self.bundled:
+            as_root = _is_root(task.settings.verifier.user or self.environment.image.user)
+            private = as_root and bool((task.test_dir / "test.sh").stat().st_mode & 0o044)
             for mount in task.test_mounts:
-                yield from folder_members(task.test_dir, mount)
+                yield from folder_members(task.test_dir, mount, private=private)
 
-    def admit(self, snapshot: Snapshot, level: Level) -> tuple[Snapshot, list[SetAside]]:
-        """The part of a snapshot that the test gets. At `strict`, none of it lands among the test's tools."""
-        snapshot, own = _artifacts_only(self.environment, snapshot), self.tool_folders
-        if level != "strict" or not own:
-            return snapshot, []
-        above = {folder for path in own for folder in lineage(path)}
+    def hidden(self, baseline: Baseline) -> set[str]:
+        """What the test's image holds that the agent could not read in its own."""
+        if self.environment.task.test_stage:
+            return {path for path in baseline.foundation if not within(path, [*SYSTEM, "/opt", "/sys", *self.folders])}
+        return self._private
 
-        def intrudes(entry: Entry) -> bool:
-            return within(entry.path, own) or (entry.path in above and entry.kind != "dir")
+    @cached_property
+    def _private(self) -> set[str]:
+        listing = () if _is_root(self.environment.agent_user) else map(Listed.parse, self.environment.index.lines)
+        closed = (x.path for x in listing if x.uid == x.gid == 0 and not x.mode & (0o001 if x.kind == "dir" else 0o004))
+        return set(outermost(closed))
 
-        aside = [files.valid_text(entry.path) for entry in snapshot.changes() if intrudes(entry)][:MAX_REPORTED]
-        entries = {path: entry for path, entry in snapshot.entries.items() if not intrudes(entry)}
-        originals = {path: entry for path, entry in snapshot.originals.items() if not intrudes(entry)}
-        reports = [SetAside(path=path, reason="where the test keeps its tools") for path in aside]
-        return replace(snapshot, entries=entries, originals=originals), reports
+    def put_work(
+        self, helper: Helper, snapshot: Snapshot, index: Index, restored: Paths[str], strict: bool
+    ) -> dict[str, Entry]:
+        """Into a new container, which `index` lists. Gives the agent's changes that were put there.
 
-    def clearing(self, roots: Sequence[str]) -> str:
-        """Shell that makes room for a snapshot. The workspace's folder stays for a service that has it open."""
-        own = self.tool_folders
-        stay = {folder for path in own for folder in lineage(path)}
-        stay |= set(lineage(self.environment.workspace)) if self.environment.has_services else set()
-        roots = [root for root in roots if not within(root, own)]
-        script = emptying([*(root for root in roots if root not in stay), *(self.tools.litter if self.tools else ())])
-        if searched := stay.intersection(roots):
-            spared = f"{matching(own)} -prune -o " if own else ""
-            script += f"find {shlex.join(searched)} {spared}{matching(stay)} -o -prune -exec rm -rf {{}} + || true\n"
-        return script + ("rm -rf /logs/agent/* /logs/artifacts/*\n" if self.tools else "")
+        The test's tools win over the agent's files, as if the test had just installed them.
+        """
+        snapshot, own = _artifacts_only(self.environment, snapshot), self.tools or Tools()
+        kept = {
+            *own.installed,
+            *restored,
+            *(folder for path in restored for folder in lineage(path) if folder not in snapshot.entries),
+        }
+        placed = placement(snapshot, index.under(snapshot.roots), kept.__contains__)
+        litter = [path for path in own.litter if not within(path, snapshot.roots)]
+        earlier = self.restored.members() if self.restored else ()
+        untouched = (m for m in earlier if not within(m.path, snapshot.roots) and m.path not in snapshot.originals)
+        sent = (_stale_bytecode(member, snapshot) if strict else member for member in snapshot.members(placed.send))
+        helper.put(chain(untouched, sent), [*litter, *placed.remove])
+        return {
+            entry.path: entry
+            for entry in placed.send
+            if entry.status != "unchanged" and "/__pycache__/" not in entry.path
+        }
 
-    def restoring(self, roots: Sequence[str]) -> Iterator[Member]:
-        if self.restored:
-            yield from self.restored.members(e for e in self.restored.entries.values() if not within(e.path, roots))
-
-    async def lend_tools(self, sandbox: Sandbox) -> None:
-        """Copy the test's tools into the container of an agent that has finished."""
-        if self.tools:
-            environment = self.environment
-            pack = partial(tools.archive, environment, self.tools)
-            path = await environment.runtime.once(environment.task, "archive", pack)
-            size, place = path.stat().st_size, "/.bench/tools.tar"
-            await sandbox.upload([Member(place, size=size, chunks=partial(file_chunks, path, 0, size))])
-            await sandbox.exec(f"rm -rf {tools.TOOLS}; tar -xpf {place}; rm {place}", user=ROOT)
+    async def lend_tools(self, helper: Helper) -> Paths[str]:
+        """Copy the test's tools into the container of an agent that has finished. Gives their paths."""
+        if not self.tools:
+            return frozenset()
+        environment = self.environment
+        copy = await environment.runtime.once(environment.task, "lent", partial(tools.copy, environment, self.tools))
+        await blocking(helper.put, copy.members(), [tools.TOOLS])
+        return copy.entries.keys()
 
 
-def emptying(roots: Sequence[str]) -> str:
-    """Shell that clears the image's version of a snapshot's roots, or deleted files would come back."""
-    return f"rm -rf {shlex.join(root for root in roots if root != '/logs')} 2>/dev/null || true\n"
+def _stale_bytecode(member: Member, snapshot: Snapshot) -> Member:
+    """The agent's bytecode could differ from the source that a reviewer reads. Python compiles an empty file anew."""
+    is_bytecode = member.path.endswith(".pyc") and "/__pycache__/" in member.path and member.kind != "dir"
+    if is_bytecode and snapshot.entries[member.path].status != "unchanged":
+        return replace(member, kind="file", size=0, mode=0o644)
+    return member
 
 
 def _artifacts_only(environment: Environment, snapshot: Snapshot) -> Snapshot:
@@ -166,6 +183,7 @@ async def _with_tools(environment: Environment, plain: TestImage) -> TestImage:
         log.info("%s: preparing the tools that the test installs, so that it can run sealed", base.task.name)
         told.touch()
     prepared = replace(base, image=await tools.build(base, plain.test_files(), plain.command, attempt))
-    await prepared.survey()
-    found = await tools.sort_out(base, prepared)
-    return TestImage(prepared, plain.bundled, found, await base.originals(found.altered) if found.altered else None)
+    await prepared.survey(base.roots)
+    found = await blocking(tools.sort_out, base, prepared)
+    restored = await base.copy_of(found.altered, found.altered) if found.altered else None
+    return TestImage(prepared, plain.bundled, found, restored)

@@ -1,133 +1,254 @@
 """One run of a task's test, in a new container or in the agent's own."""
 
-import shlex
 import shutil
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import chain
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import Set as Paths
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
+from typing import ClassVar
 
 from benchreview.common import files
 from benchreview.common.concurrency import blocking
-from benchreview.common.errors import Fault, LimitHit
-from benchreview.environment import Environment
-from benchreview.sandbox import ROOT, Member, Sandbox
+from benchreview.common.errors import LimitHit
+from benchreview.environment.index import Index
+from benchreview.sandbox import ROOT, Member, Output, Sandbox
+from benchreview.sandbox.helper import Command, Helper, Listed, helper_in
 from benchreview.sandbox.output import FLOOD_BYTES
-from benchreview.store import TrialDir
-from benchreview.store.records import TestRun
-from benchreview.store.snapshot import Snapshot
-from benchreview.task import Level
+from benchreview.store.records import Cause, TestRun
+from benchreview.store.snapshot import Entry, Snapshot
 from benchreview.tunnel.access import access
-from benchreview.verifier import strict, tools
-from benchreview.verifier.image import TestImage, emptying, image_for_test
+from benchreview.verifier import tools
+from benchreview.verifier.baseline import WHOLE_TEST, Baseline
+from benchreview.verifier.image import TestImage
+from benchreview.verifier.kinds import Kinds
 from benchreview.verifier.reward import NoReward, read_reward
+from benchreview.verifier.rights import LOGS, REWARDS, AllRights, Rights
+from benchreview.verifier.watch import Watch
 
-__all__ = ["Control", "NoReward", "emptying", "test_in_place", "test_snapshot"]
-
-LOGS = "/logs/verifier"
 OUTPUT = "test-stdout.txt"
 MAX_LOG_BYTES, MAX_LOG_FILES = 64 * 2**20, 2000
 
 
 @dataclass(frozen=True)
-class Control:
-    """Marks a run of the test that is no trial's own."""
+class Variant:
+    """How a second run differs from the first."""
 
+    restored: Paths[str] = frozenset()
+    """The agent's changes to these are undone."""
+    replaced: Mapping[str, str] = field(default_factory=dict)
+    """Other text for files of the test."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    run: TestRun | None
+    problem: Cause | None
+    """Why there is no `run`."""
+    watch: Watch | None
+    """None if the run was not watched."""
+
+    @property
+    def reward(self) -> float:
+        return self.run.reward if self.run else float("-inf")
+
+
+@dataclass
+class Prepared:
+    """A container in which the work and the test's files are in place."""
+
+    helper: Helper
+    env: dict[str, str]
+    work: dict[str, Entry]
+    """The agent's changes that it has."""
+    is_whole: bool = True
+    """False if some of the agent's processes could not be put under watch."""
+
+
+@dataclass
+class Tester(ABC):
+    """Runs one task's test on one piece of work, as often as is needed."""
+
+    __test__ = False  # not a class for pytest to collect
+    is_in_place: ClassVar[bool]
+
+    image: TestImage
+    snapshot: Snapshot
+    baseline: Baseline | None
+    """None for a run that is not watched."""
     ledger: Path
+    role: str | None = None
+    """Under which its model calls are counted, if not as a trial's test."""
+    learning: bool = False
+    """Whether this is the baseline's own run, in which everything is allowed."""
     env: Mapping[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def kinds(self) -> Kinds:
+        return Kinds(self.image.environment, self.baseline or Baseline())
 
-async def test_snapshot(
-    environment: Environment, snapshot: Snapshot, level: Level, out: Path, control: Control | None = None
-) -> TestRun:
-    """At `strict` or `fresh`. The test's output goes to the folder `out`."""
-    test_image = await image_for_test(environment, level)
-    snapshot, _ = await blocking(test_image.admit, snapshot, level)
-    tester, clearing = test_image.environment, test_image.clearing(snapshot.roots)
-    open_network = environment.runtime.options.test_open_network
-    async with tester.open("test", open_network=open_network, setup="" if tester.has_services else clearing) as sandbox:
-        if tester.has_services:  # as for the agent, they start from the author's files alone
-            await tester.start_services(sandbox)
-            if (cleared := await sandbox.exec(clearing, user=ROOT)).exit_code != 0:
-                raise Fault("test_setup", f"no room could be made for the snapshot: {cleared.render()[-300:]}")
-        authors = chain(test_image.restoring(snapshot.roots), test_image.test_files())
-        if level != "strict":
-            await sandbox.upload(chain(snapshot.members(), authors))
-            return await _run(test_image, sandbox, out, control)
-        screened = await blocking(strict.screen, tester, snapshot)
-        work = screened.members()
-        if screened.links:  # they are judged before the test's files are there to be linked to
-            await sandbox.upload(work)
-            await screened.sweep_links(sandbox)
-            work = iter(())
-        await sandbox.upload(chain(work, screened.guard(test_image.tool_folders), authors))
-        return await _run(test_image, sandbox, out, control, guarded=True)
+    @abstractmethod
+    def prepare(self, variant: Variant) -> AbstractAsyncContextManager[Prepared]: ...
 
-
-async def test_in_place(
-    environment: Environment, sandbox: Sandbox, out: Path, control: Control | None = None
-) -> TestRun:
-    """At `shared`: in the agent's container, beside whatever it left running."""
-    test_image, folders = await image_for_test(environment, "shared"), shlex.join([LOGS, *environment.task.test_mounts])
-    cleared = await sandbox.exec(f"rm -rf {folders} && mkdir -p {LOGS} && chmod 777 {LOGS}", user=ROOT, timeout=60)
-    if cleared.exit_code != 0:
-        raise LimitHit("sandbox_broken", f"the agent left its container unfit for the test: {cleared.render()[-300:]}")
-    await test_image.lend_tools(sandbox)
-    await sandbox.upload(test_image.test_files())
-    return await _run(test_image, sandbox, out, control)
-
-
-async def _run(
-    test_image: TestImage, sandbox: Sandbox, out: Path, control: Control | None, *, guarded: bool = False
-) -> TestRun:
-    runtime, task = test_image.environment.runtime, test_image.environment.task
-    settings = task.settings.verifier
-    ledger, role = (control.ledger, "control") if control else (TrialDir(out.parent).ledger, None)
-    async with access(runtime.backend, runtime.gateway, sandbox, task, "verifier", ledger, role=role) as env:
-        inherited = {**sandbox.spec.image.env, **sandbox.spec.env, **env}
-        env |= tools.offline_variables(inherited) if test_image.tools else {}
-        env |= {"PYTHONPATH": strict.python_path(inherited)} if guarded else {}
-        env |= control.env if control else {}
-        started, cwd = time.monotonic(), test_image.environment.workspace
-        output = await sandbox.exec(
-            test_image.command, user=settings.user, cwd=cwd, env=env, timeout=settings.timeout_sec, alone="after"
-        )
-        seconds = round(time.monotonic() - started, 3)
+    async def run(self, out: Path, variant: Variant | None = None) -> Observed:
+        """The test's output goes to the folder `out`."""
+        settings, watch = self.image.environment.task.settings.verifier, None
         shutil.rmtree(out, ignore_errors=True)
-        written = await sandbox.download(LOGS, lambda members: _keep_logs(members, out)) or {}
-        files.write(out / OUTPUT, output.render() + "\n")
-        if output.timed_out:
-            limit = settings.timeout_sec
-            raise LimitHit("test_timeout", f"the test did not finish within its time limit of {limit:g} s")
-    if output.flooded:
-        raise LimitHit("output", f"the test printed more than the output limit of {FLOOD_BYTES // 2**20} MiB")
-    if not written and output.exit_code == 137:
-        raise LimitHit("memory", f"the test was killed, as at the memory limit of {sandbox.spec.memory_mb} MB")
-    reward, rewards = read_reward(written, task.layout, settings)
-    return TestRun(reward=reward, rewards=rewards, exit_code=output.exit_code, seconds=seconds)
+        try:
+            async with self.prepare(variant or Variant()) as prepared:
+                started = time.monotonic()
+                output, watch = await self.execute(prepared, self.command([self.image.command], prepared))
+                seconds = round(time.monotonic() - started, 3)
+                memory_kills = (
+                    await blocking(prepared.helper.census, kill=not (watch and self.is_in_place))
+                ).memory_kills
+                written = await blocking(_keep_logs, prepared.helper, out)
+                files.write(out / OUTPUT, output.render() + "\n")
+                if output.timed_out:
+                    why = f"the test did not finish within its time limit of {settings.timeout_sec:g} s"
+                    raise LimitHit("test_timeout", why)
+            if output.flooded:
+                raise LimitHit("output", f"the test printed more than the output limit of {FLOOD_BYTES // 2**20} MiB")
+            if not written and memory_kills:
+                limit = prepared.helper.sandbox.spec.memory_mb
+                raise LimitHit("memory", f"the test was killed at the memory limit of {limit} MB")
+            reward, rewards = read_reward(self._trusted(written, watch), self.image.environment.task.layout, settings)
+        except (LimitHit, NoReward) as problem:
+            return Observed(None, Cause.of("test", problem), watch)
+        denied = list(watch.denied) if watch else []
+        run = TestRun(reward=reward, rewards=rewards, exit_code=output.exit_code, seconds=seconds, denied=denied)
+        return Observed(run, None, watch)
+
+    def command(self, words: list[str], prepared: Prepared) -> Command:
+        """As the test is started."""
+        environment = self.image.environment
+        settings = environment.task.settings.verifier
+        user = settings.user or environment.image.user or ROOT
+        return Command(words, user, environment.workspace, prepared.env, settings.timeout_sec)
+
+    async def execute(self, prepared: Prepared, command: Command) -> tuple[Output, Watch | None]:
+        watch = None
+        if self.baseline:
+            tests, hidden = self.image.folders, await blocking(self.image.hidden, self.baseline)
+            rights = AllRights() if self.learning else Rights(self.kinds, tests, hidden)
+            watch = Watch(self.kinds, rights, prepared.work, tests, hidden)
+        output, watched = await blocking(prepared.helper.run, command, watch)
+        return output, watch if watched and prepared.is_whole else None
+
+    def _trusted(self, written: dict[str, bytes], watch: Watch | None) -> dict[str, bytes]:
+        """Where the baseline does not show who writes the reward, the test's own last word beats the work's."""
+        if not watch or not self.kinds.baseline.writes.get(WHOLE_TEST, set()).isdisjoint(REWARDS) or self.learning:
+            return written
+        last, by_work = next(reversed(watch.reward_writers.items()), ("", True))
+        suspect = [path for path, ran_work in watch.reward_writers.items() if ran_work and not by_work and path != last]
+        return {name: content for name, content in written.items() if f"{LOGS}/{name}" not in suspect}
+
+    @asynccontextmanager
+    async def _variables(self, sandbox: Sandbox) -> AsyncIterator[dict[str, str]]:
+        runtime, task = self.image.environment.runtime, self.image.environment.task
+        async with access(
+            runtime.backend, runtime.gateway, sandbox, task, "verifier", self.ledger, role=self.role
+        ) as env:
+            inherited = {**sandbox.spec.image.env, **sandbox.spec.env, **env}
+            yield env | (tools.offline_variables(inherited) if self.image.tools else {}) | dict(self.env)
+
+    def _put_test(self, helper: Helper, variant: Variant) -> None:
+        """Last, so that nothing of the work's lies in its place."""
+
+        def edited(member: Member) -> Member:
+            if (text := variant.replaced.get(member.path)) is None:
+                return member
+            data = text.encode(errors="surrogateescape")
+            return replace(member, size=len(data), chunks=lambda: [data], mtime=int(time.time()))
+
+        snapshot, logs = self.snapshot, [Member("/logs", "dir", 0o755), Member(LOGS, "dir", 0o777)]
+        in_work = filter(
+            None, (snapshot.originals.get(path) or snapshot.entries.get(path) for path in variant.replaced)
+        )
+        members = chain(logs, self.image.test_files(), map(snapshot.member, in_work))
+        helper.put(map(edited, members), [LOGS, *(() if self.image.bundled else self.image.folders)])
 
 
-def _keep_logs(members: Iterator[Member], out: Path) -> dict[str, bytes]:
+class InNewContainer(Tester):
+    """At `strict` and `fresh`."""
+
+    is_in_place = False
+
+    @asynccontextmanager
+    async def prepare(self, variant: Variant) -> AsyncIterator[Prepared]:
+        tester = self.image.environment
+        open_network = tester.runtime.options.test_open_network
+        async with tester.open("test", open_network=open_network, traces=bool(self.baseline)) as sandbox:
+            if tester.has_services:  # as for the agent, they start from the author's files alone
+                await tester.start_services(sandbox)
+            async with helper_in(sandbox) as helper, self._variables(sandbox) as env:
+                index = await blocking(Index.of, helper) if tester.has_services else tester.index
+                work = await blocking(
+                    self.image.put_work, helper, self.snapshot, index, variant.restored, bool(self.baseline)
+                )
+                await blocking(self._put_test, helper, variant)
+                yield Prepared(helper, env, work)
+
+
+@dataclass
+class InPlace(Tester):
+    """At `shared`: in the agent's container, beside whatever it left running."""
+
+    is_in_place = True
+    helper: Helper | None = None
+    _differs: set[str] = field(default_factory=set)
+
+    @asynccontextmanager
+    async def prepare(self, variant: Variant) -> AsyncIterator[Prepared]:
+        helper, snapshot = self.helper, self.snapshot
+        assert helper
+        is_whole = not self.baseline or await blocking(helper.seize_others)
+        lent = await self.image.lend_tools(helper)
+        as_left = (snapshot.entries[path] for path in self._differs - variant.restored if path in snapshot.entries)
+        undone = [snapshot.originals[path] for path in variant.restored if path in snapshot.originals]
+        remove = [
+            *(p for p in variant.restored if p not in snapshot.originals),
+            *(self._differs - snapshot.entries.keys()),
+        ]
+        await blocking(
+            helper.put, map(snapshot.member, [*as_left, *(e for e in undone if e.stored != "nowhere")]), remove
+        )
+        self._differs = {*variant.restored, *(path for path in variant.replaced if path in snapshot.entries)}
+        async with self._variables(helper.sandbox) as env:
+            await blocking(self._put_test, helper, variant)
+            changed = (entry for entry in snapshot.entries.values() if entry.status != "unchanged")
+            work = {e.path: e for e in changed if e.path not in variant.restored and e.path not in lent}
+            yield Prepared(helper, env, work, is_whole)
+
+
+def _keep_logs(helper: Helper, out: Path) -> dict[str, bytes]:
     """Store the plain files of /logs/verifier, and give the content of the reward files."""
-    rewards: dict[str, bytes] = {}
-    left_out: list[str] = []
-    stored = size = 0
-    for member in members:
-        name = files.valid_text(member.path.removeprefix(LOGS + "/"))
-        if member.kind == "dir" or member.path == LOGS:
-            continue
-        if member.size > 2**32:
-            raise LimitHit("output", f"{LOGS}/{name} is larger than 4 GiB")
-        is_reward = name in ("reward.txt", "reward.json") and member.size <= 2**20
-        fits = size + member.size <= MAX_LOG_BYTES and stored < MAX_LOG_FILES and len(name.encode()) < 250
-        if member.kind == "file" and (is_reward or fits) and not name.startswith(OUTPUT):
-            files.write(out / name, content := member.read())
-            stored, size = stored + 1, size + member.size
-            if is_reward:
-                rewards[name] = content
-        elif len(left_out) < MAX_LOG_FILES:
-            left_out.append(name)
+    listing = map(Listed.parse, helper.listing(LOGS))
+    found = [listed for listed in islice(listing, 50 * MAX_LOG_FILES) if listed.kind != "dir"]
+    found += [listed for listed in listing if listed.path in REWARDS]
+    wanted: list[str] = []
+    left_out, size = [], 0
+    for listed in found:
+        name = listed.path.removeprefix(LOGS + "/")
+        fits = size + listed.size <= MAX_LOG_BYTES and len(wanted) < MAX_LOG_FILES and len(ascii(name)) < 250
+        is_reward = listed.path in REWARDS and listed.size <= 2**20
+        if listed.kind == "file" and (is_reward or fits) and not name.startswith((OUTPUT, "second-runs", "/")):
+            wanted.append(listed.path)
+            size += listed.size
+        else:
+            left_out.append(files.valid_text(name))
     if left_out:
-        files.write(out / f"{OUTPUT}.left-out", "Not plain files, or past the limits:\n" + "\n".join(left_out) + "\n")
-    return rewards
+        names = "\n".join(left_out[:MAX_LOG_FILES])
+        files.write(out / f"{OUTPUT}.left-out", f"Not plain files, or past the limits:\n{names}\n")
+    return dict(_store(helper.pack(wanted), out))
+
+
+def _store(members: Iterator[Member], out: Path) -> Iterator[tuple[str, bytes]]:
+    for member in (member for member in members if member.kind == "file"):
+        files.write(out / (name := files.valid_text(member.path.removeprefix(LOGS + "/"))), content := member.read())
+        if member.path in REWARDS:
+            yield name, content

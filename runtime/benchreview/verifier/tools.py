@@ -4,28 +4,20 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from benchreview.common import files
+from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault, Refusal
-from benchreview.environment import RESERVED, Environment
-from benchreview.environment.changes import (
-    KERNEL,
-    SYSTEM,
-    compare,
-    find_changed,
-    lineage,
-    matching,
-    outermost,
-    paths_in,
-)
+from benchreview.environment import Environment
 from benchreview.environment.images import derive
-from benchreview.sandbox import ROOT, Image, Member, Sandbox
-from benchreview.store.snapshot import within
+from benchreview.environment.index import SYSTEM, lineage, outermost
+from benchreview.sandbox import ROOT, Image, Member
+from benchreview.sandbox.helper import Listed, helper_in
+from benchreview.store.snapshot import Snapshot, within
 from benchreview.tunnel.variables import WITHHELD, expand
 
 TOOLS = "/.bench/tools"
@@ -55,19 +47,22 @@ _HOME_TOOLS = re.compile(
     r"(/root|/home/[^/]+)/(\.(local|cache|npm|nvm|yarn|bun|deno|cargo|rustup|m2|gradle|gem|pyenv|conda|elan)|go/pkg)(?=/|$)"
 )
 _VIRTUAL_ENVIRONMENT = re.compile(r".+(?=/pyvenv\.cfg$|/lib/python[^/]*/site-packages/[^/]+\.dist-info$)")
-_NOT_FOR_AN_AGENT = r"^/etc/(g?shadow|passwd|group|hosts|hostname|resolv\.conf)-?$|/\.(bashrc|bash_profile|profile)$"
+_NOT_FOR_AN_AGENT = r"^/etc/(g?shadow|passwd|group|hosts|hostname|resolv\.conf)-?$|^/var/lib/dpkg/status"
 """What a copy of the tools must not replace in an agent's container."""
 
 
-class Tools(BaseModel):
-    """What the test's one run did to the image, outside the system's own folders."""
+@dataclass(frozen=True)
+class Tools:
+    """What the test's one run did to the image."""
 
-    own: list[str] = []
+    installed: frozenset[str] = frozenset()
     """Its tools. They stay, even in the workspace."""
-    litter: list[str] = []
+    state: frozenset[str] = frozenset()
+    """What installing them changed under /etc and /var, where the agent's version wins."""
+    litter: list[str] = field(default_factory=list)
     """Whatever else it added, which each test starts without."""
-    altered: list[str] = []
-    """The image's files that it changed or deleted, which each test gets back."""
+    altered: list[str] = field(default_factory=list)
+    """The image's other files that it changed or deleted, which each test gets back."""
 
 
 def missing_tool(out: Path) -> str | None:
@@ -92,8 +87,7 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
         "before": f"""# {attempt}
             {base.setup}
             mkdir -p {TOOLS}/bin
-            chmod 777 {TOOLS} {TOOLS}/bin
-            : >{TOOLS}/started""",
+            chmod 777 {TOOLS} {TOOLS}/bin""",
         "run": f"""{exports}
             {TOOLS}/shim.sh
             cd {shlex.quote(base.workspace)}
@@ -103,7 +97,6 @@ async def build(base: Environment, test_files: Iterable[Member], start: str, att
             exit 0""",
         "after": f"""rm -rf /logs/verifier /.bench/entrypoint {TOOLS}/*.step {shlex.join(uploaded)}
             chmod 755 {TOOLS} {TOOLS}/bin
-            {{ {find_changed(f"{TOOLS}/started", matching([*KERNEL, *RESERVED]))} }} >{TOOLS}/changed
             exit 0""",
     }
     users = (ROOT, settings.user or base.image.user or ROOT, ROOT)
@@ -137,58 +130,30 @@ def _own_variables(base: Environment) -> dict[str, str]:
     return found
 
 
-async def sort_out(base: Environment, prepared: Environment) -> Tools:
+def sort_out(base: Environment, prepared: Environment) -> Tools:
     """Tell the test's tools from the rest of what it left."""
-    record = prepared.cache("tools", base.workspace, base.task.tests_artifacts_only) / "tools.json"
-    if record.exists():
-        return files.read_model(Tools, record)
-    async with prepared.open("survey") as sandbox, base.open("survey") as untouched:
-        changed = await _changed(sandbox)
-        matches = (_HOME_TOOLS.match(path) or _VIRTUAL_ENVIRONMENT.match(path) for path in changed)
-        prefixes = {match[0] for match in matches if match} - {"/usr", "/usr/local"}
-        own = {prefix for prefix in prefixes if not within(base.workspace, [prefix])}
-        installed = [*SYSTEM, "/opt", "/go", "/logs", *own]
-        installed += [folder for folder in base.facts.tool_dirs if not within(base.workspace, [folder])]
-        changes = await compare(untouched, sandbox, [path for path in changed if not within(path, installed)])
+    difference, workspace = prepared.index.difference_from(base.index), base.workspace
+    changed, before = difference.now, difference.before
+    matches = (_HOME_TOOLS.match(path) or _VIRTUAL_ENVIRONMENT.match(path) for path in changed)
+    own = {match[0] for match in matches if match} - {"/usr", "/usr/local"}
     libraries = [path for path in changed if path.endswith((".dist-info", "/node_modules"))]
-    outside = [path for path in changes.added if not within(path, [base.workspace])]
+    outside = outermost(path for path in changed if path not in before and not within(path, [workspace]))
     own.update(path for path in outside if any(within(library, [path]) for library in libraries))
-    replaced = [] if base.task.tests_artifacts_only else [base.workspace]
-    holding_tools = {folder for path in own for folder in lineage(path)}
-    litter = [path for path in changes.added if path not in holding_tools and not within(path, replaced)]
-    altered = [path for path in changes.altered if not within(path, replaced)]
-    tools = Tools(own=outermost(own), litter=litter, altered=altered)
-    files.write_json(record, tools)
-    return tools
+    places = [
+        place for place in (*SYSTEM, "/opt", "/go", *own, *base.facts.tool_dirs) if not within(workspace, [place])
+    ]
+    above = {folder for place in own for folder in lineage(place)}
+    folders = tuple(f"{place}/" for place in outermost(places))
+    tools = {path for path in changed if f"{path}/".startswith(folders) or (path in above and path not in before)}
+    state = {path for path in tools if path.startswith(("/etc/", "/var/"))}
+    litter = outermost(path for path in changed if path not in tools and path not in before)
+    altered = [path for path in before if not f"{path}/".startswith(folders)]
+    return Tools(frozenset(tools - state), frozenset(state), litter, altered)
 
 
-async def _changed(sandbox: Sandbox) -> list[str]:
-    listing = await sandbox.download(f"{TOOLS}/changed", lambda members: next(members).read())
-    return paths_in((listing or b"").decode(errors="replace"))
-
-
-async def archive(prepared: Environment, tools: Tools) -> Path:
-    """The test's tools as a tar file, for a test that runs in the agent's container."""
-    path = prepared.cache("archive", prepared.workspace) / "tools.tar"
-    if path.exists():
-        return path
-    async with prepared.open("survey") as sandbox:
-        theirs = [prepared.workspace, "/logs", *tools.litter, *tools.altered]
-        wanted = [
-            name
-            for name in await _changed(sandbox)
-            if within(name, tools.own) or not (within(name, theirs) or re.search(_NOT_FOR_AN_AGENT, name))
-        ]
-        await sandbox.upload([Member.of("/.bench/wanted", "".join(f"{name}\n" for name in wanted))])
-        packed = await sandbox.exec(
-            f"find {TOOLS} >>/.bench/wanted && tar -cf /.bench/tools.tar --no-recursion -T /.bench/wanted", user=ROOT
-        )
-        if packed.exit_code != 0:
-            raise Fault("test_setup", f"the test's tools could not be packed: {packed.render()[-300:]}")
-
-        def store(members: Iterator[Member]) -> None:
-            with files.atomic(path) as file:
-                file.writelines(next(members).chunks())
-
-        await sandbox.download("/.bench/tools.tar", store)
-    return path
+async def copy(prepared: Environment, tools: Tools) -> Snapshot:
+    """The test's tools, for a test that runs in the agent's container."""
+    async with prepared.open("survey") as sandbox, helper_in(sandbox) as helper:
+        ours = await blocking(lambda: [Listed.parse(line).path for line in helper.listing(TOOLS)])
+    state = (path for path in tools.state if not re.search(_NOT_FOR_AN_AGENT, path))
+    return await prepared.copy_of(["tools"], sorted([*ours, *tools.installed, *state]))

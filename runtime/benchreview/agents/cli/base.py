@@ -23,7 +23,7 @@ from benchreview.agents.cli.recorder import Recorder
 from benchreview.common.errors import Fault, LimitHit, Refusal
 from benchreview.environment import Environment
 from benchreview.gateway import Api, admit
-from benchreview.sandbox import ROOT, Member, Mount, Process
+from benchreview.sandbox import ROOT, Member, Mount, Process, programs
 from benchreview.sandbox.base import STDOUT
 from benchreview.sandbox.output import Capped
 from benchreview.task.options import Options
@@ -122,7 +122,7 @@ class Cli(Agent):
         if missing := [command for command in self.needs if command not in facts.commands]:
             raise self._unfit(environment.task.name, f"it has no {' and no '.join(missing)}")
         # Now, since building the relay takes a sandbox, and a full cluster may have room for none beside ours.
-        obtain = partial(relay.obtain, self._backend, facts.platform.partition(" ")[0])
+        obtain = partial(programs.obtain, self._backend, "relay", facts.platform.partition(" ")[0])
         await environment.runtime.once(environment.task, "relay", obtain)
         return [await environment.runtime.once(environment.task, package, partial(package.mount, PROGRAMS))]
 

@@ -104,7 +104,7 @@ class DockerBackend(Backend):
                 auto_remove=True,
                 mounts=mounts,
                 cap_drop=["ALL"],
-                cap_add=CAPABILITIES,
+                cap_add=[*CAPABILITIES, *(["SYS_PTRACE"] if spec.traces else [])],
                 security_opt=["no-new-privileges"],
                 mem_limit=f"{spec.memory_mb}m",
                 memswap_limit=f"{spec.memory_mb}m",

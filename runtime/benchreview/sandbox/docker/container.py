@@ -104,6 +104,12 @@ class Exec(Process):
     async def receive(self) -> tuple[int, bytes] | None:
         return await blocking(self._stream.read)
 
+    def send_now(self, data: bytes) -> None:
+        self._stream.write(data)
+
+    def receive_now(self) -> tuple[int, bytes] | None:
+        return self._stream.read()
+
     async def wait(self) -> int:
         container, pause = self._container, 0.002
         while (state := await container.call(lambda: container.engine.api.exec_inspect(self._id)))["Running"]:

@@ -79,7 +79,7 @@ class KubernetesBackend(Backend):
     async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
         mounts = {mount.path: await self.images.holding(mount) for mount in spec.mounts}
         image = self.images.reference(spec.image)
-        wanted = Wanted(image, spec.role, spec.cpus, spec.memory_mb, spec.open_network, mounts)
+        wanted = Wanted(image, spec.role, spec.cpus, spec.memory_mb, spec.open_network, mounts, spec.traces)
         async with self.pods.create(wanted) as pod:
             sandbox = PodSandbox(spec, self.pods, pod)
             try:

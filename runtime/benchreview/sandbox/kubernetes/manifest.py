@@ -61,6 +61,7 @@ class Wanted:
     open_network: bool = False
     mounts: Mapping[str, str | None] = field(default_factory=dict)
     """For each path, the image whose /content it shows, or None if the controller fills it."""
+    traces: bool = False
     as_root: bool = True
     """Otherwise the image's own user and folder apply, which is how we learn them."""
     try_entry: bool = False
@@ -119,7 +120,8 @@ def pod_manifest(wanted: Wanted, settings: Settings) -> Json:
     ]
     limit = [str(MAX_PROCESSES), str(TOO_MANY_PROCESSES)]
     init = [busybox, "env", "-i", busybox, "sh", "-c", script("init.sh"), "sh", *limit]
-    containers = [container(MAIN, wanted.image, init if wanted.as_root else [busybox, "sleep", "86400"], volumes)]
+    first = init if wanted.as_root else [busybox, "sleep", "86400"]
+    containers = [container(MAIN, wanted.image, first, volumes, *(["SYS_PTRACE"] if wanted.traces else []))]
     if wanted.try_entry:
         containers.append(container(ENTRY, wanted.image, [], {}) | {"command": None, "args": [NO_PROGRAM]})
     spec = {

@@ -34,10 +34,10 @@ class PodSandbox(Sandbox):
     async def _start(self, argv: list[str], user: str, env: Mapping[str, str], stdin: bool) -> Process:
         # A mark can hold back a byte of output for a while, which a conversation over stdin could not bear.
         ending = None if stdin else Ending()
-        shell, flag, source, *arguments = argv
+        argv = [*argv[:2], ending.trap + argv[2], *argv[3:]] if ending else argv  # then it is `sh -c SOURCE`
         variables = {"HOSTNAME": HOSTNAME, **self.spec.image.env, **self.spec.env, **env}
-        words = [user, *map("=".join, variables.items()), shell, flag, ending.trap + source if ending else source]
-        prelude = f"{'' if stdin else 'exec </dev/null;'} set -- {shlex.join([*words, *arguments])}\n"
+        words = [user, *map("=".join, variables.items()), *argv]
+        prelude = f"{'' if stdin else 'exec </dev/null;'} set -- {shlex.join(words)}\n"
         return await channel.start(self._pods, self.pod, prelude + script("become.sh"), ending=ending)
 
     async def _put(self, archive: Iterable[bytes]) -> None:

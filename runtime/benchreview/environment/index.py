@@ -1,0 +1,89 @@
+"""A list of every path in a sandbox, and how two such lists differ."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from benchreview.common.errors import LimitHit
+from benchreview.sandbox.helper import FOLDER, Helper, Listed
+
+RESERVED = ("/tests", "/verifier", "/logs/verifier", "/oracle", "/solution", "/.bench", "/evidence")
+"""Ours or the author's. Whatever an agent leaves there is not kept."""
+SYSTEM = (
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/etc",
+    "/boot",
+    "/nix",
+    "/var/lib",
+    "/var/cache",
+)
+MAX_PATHS = 5_000_000
+
+_NOT_LISTED = ("/proc", "/sys", "/dev", "/.sandbox", FOLDER, *RESERVED)
+_ENGINES_OWN = {
+    *("/.dockerenv", "/run/.containerenv", "/etc/mtab", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"),
+}
+"""They differ in each container, so only a change since its start counts."""
+
+
+def lineage(path: str) -> list[str]:
+    """The path's ancestors below /, from the top, and the path itself."""
+    parts = path.strip("/").split("/")
+    return ["/" + "/".join(parts[:count]) for count in range(1, len(parts) + 1)]
+
+
+def outermost(paths: Iterable[str]) -> list[str]:
+    unique = set(paths) - {"/"}
+    return sorted(path for path in unique if unique.isdisjoint(lineage(path)[:-1]))
+
+
+@dataclass(frozen=True)
+class Difference:
+    now: dict[str, Listed]
+    """What is new or may have changed, each folder before its content."""
+    before: dict[str, Listed]
+    """The earlier state of those that are not new, and of all that is gone."""
+
+    @property
+    def gone(self) -> list[str]:
+        return [path for path in self.before if path not in self.now]
+
+
+class Index:
+    """Lines stay unparsed until they are needed, since a trial changes few of an image's paths."""
+
+    def __init__(self, lines: Iterable[bytes]) -> None:
+        self.lines = dict.fromkeys(lines)
+
+    @staticmethod
+    def of(helper: Helper) -> "Index":
+        index = Index(islice(helper.listing(skip=_NOT_LISTED), MAX_PATHS + 1))
+        if len(index.lines) > MAX_PATHS:
+            raise LimitHit("workspace_entries", f"the container passes the limit of {MAX_PATHS:,} paths")
+        return index
+
+    def difference_from(self, earlier: "Index") -> Difference:
+        now, before = self._lacking_in(earlier), earlier._lacking_in(self)
+        for path in now.keys() & before.keys():
+            new, old = now[path], before[path]
+            if not new.fresh and (path in _ENGINES_OWN or (new.kind == "dir" and new[1:5] == old[1:5])):
+                del now[path], before[path]
+        return Difference(now, before)
+
+    def _lacking_in(self, other: "Index") -> dict[str, Listed]:
+        return {listed.path: listed for listed in map(Listed.parse, (x for x in self.lines if x not in other.lines))}
+
+    def under(self, roots: Iterable[str]) -> Iterator[Listed]:
+        folders = tuple(f"{root}/".encode(errors="surrogateescape") for root in roots)
+        return (Listed.parse(line) for line in self.lines if (line[line.index(b"/") :] + b"/").startswith(folders))
+
+    @cached_property
+    def packed(self) -> bytes:
+        return b"\0".join(self.lines)

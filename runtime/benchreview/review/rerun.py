@@ -1,0 +1,85 @@
+"""`rerun`: a reviewer's commands in a sandbox that is made like the test's, and that cannot reach the reviewer's."""
+
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup, TaskStatus
+
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import explain
+from benchreview.environment import Environment
+from benchreview.sandbox import Member, Output, Sandbox
+from benchreview.sandbox.helper import HelperEnded, decoded, frame, helper_in, raw_frame
+from benchreview.sandbox.output import KEEP_BYTES
+from benchreview.store.snapshot import Snapshot
+from benchreview.verifier.baseline import Baseline
+from benchreview.verifier.image import image_for_test
+from benchreview.verifier.run import InNewContainer, Prepared, Tester, Variant
+
+INPUT = "/.bench/input"
+
+
+@dataclass
+class Rerun:
+    """Its sandbox opens with the first command, and keeps its files until the review ends."""
+
+    environment: Environment
+    snapshot: Snapshot
+    baseline: Baseline
+    ledger: Path
+    role: str
+    timeout_sec: float
+    chores: TaskGroup
+    _open: tuple[Tester, Prepared, anyio.Event] | None = None
+
+    async def __call__(self, command: str, *, given: bytes = b"", merge: bool = True, keep: int = KEEP_BYTES) -> Output:
+        """Work that wrecks the sandbox only fails this command."""
+        tester, prepared, wrecked = self._open = self._open or await self.chores.start(self._hold)
+        try:
+            if given:
+                await blocking(prepared.helper.put, [Member.of(INPUT, given)])
+            how = replace(tester.command(["bash", "-c", command], prepared), merge=merge, keep=keep)
+            how = replace(how, timeout_sec=self.timeout_sec, input_file=INPUT if given else how.input_file)
+            return (await tester.execute(prepared, how))[0]
+        except HelperEnded:
+            self._open = None
+            wrecked.set()
+            return Output(137, "", "the sandbox broke down. The next command gets a new one")
+
+    async def _hold(self, task_status: TaskStatus[tuple[Tester, Prepared, anyio.Event]]) -> None:
+        image, wrecked = await image_for_test(self.environment, "strict"), anyio.Event()
+        tester = InNewContainer(image, self.snapshot, self.baseline, self.ledger, self.role)
+        async with tester.prepare(Variant()) as prepared:
+            task_status.started((tester, prepared, wrecked))
+            await wrecked.wait()
+
+    async def serve(self, sandbox: Sandbox, task_status: TaskStatus[None]) -> None:
+        """Answer the command `rerun` in a reviewer's sandbox."""
+        async with helper_in(sandbox) as helper:
+            await blocking(helper.exchange, frame("W"))
+            task_status.started()
+            while True:
+                count, _, rest = (await blocking(helper.exchange, frame("W"))).partition(b"\0")
+                *words, given = rest.split(b"\0", int(count) if count.isdigit() and len(count) < 6 else 0)
+                command = decoded(words[0]) if len(words) == 1 else shlex.join(map(decoded, words))
+                output = await self(command, given=given, merge=False)
+                ending = "" if output.exit_code is not None else replace(output, stdout="", stderr="").render() + "\n"
+                said = raw_frame("o", output.stdout.encode()) + raw_frame("e", (output.stderr + ending).encode())
+                code = 124 if output.exit_code is None else output.exit_code
+                await blocking(helper.send, raw_frame("A", said + frame(".", code)))
+
+
+@asynccontextmanager
+async def reruns(
+    environment: Environment, snapshot: Snapshot, baseline: Baseline, ledger: Path, role: str, timeout_sec: float
+) -> AsyncIterator[Rerun]:
+    try:
+        async with anyio.create_task_group() as chores:
+            yield Rerun(environment, snapshot, baseline, ledger, role, timeout_sec, chores)
+            chores.cancel_scope.cancel()
+    except ExceptionGroup as errors:
+        raise explain(errors) from errors

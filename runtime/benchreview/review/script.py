@@ -1,0 +1,75 @@
+"""A script as the reviewer. It may run the work beside itself, so it runs under watch."""
+
+import json
+import secrets
+from collections.abc import Mapping
+
+from benchreview.agents import Assignment
+from benchreview.agents.base import Agent
+from benchreview.agents.scripts import PROGRAM, step_for
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import BenchError, Fault
+from benchreview.sandbox import Member, Output
+from benchreview.sandbox.helper import Command, Helper
+from benchreview.store.snapshot import Entry
+from benchreview.task.options import AgentSpec
+from benchreview.verifier.kinds import Kinds
+from benchreview.verifier.rights import OwnProcessesOnly
+from benchreview.verifier.watch import Watch
+
+
+class Subverted(BenchError):
+    """The work ran inside the script's own process, and ended it or spoke for it."""
+
+
+class ScriptReviewer(Agent):
+    def __init__(self, spec: AgentSpec, helper: Helper, kinds: Kinds, work: Mapping[str, Entry]) -> None:
+        super().__init__(spec)
+        self._helper, self._kinds, self._work = helper, kinds, work
+
+    async def run(self, work: Assignment) -> int | None:
+        assert work.submission
+        script = self.spec.script or ""
+        output, hosted_work = await self._run(work, script)
+        verdict = _parsed(output.stdout)
+        if (
+            hosted_work
+            and output.exit_code == 0
+            and isinstance(verdict, dict)
+            and '"summary"' in script.replace("'", '"')
+        ):
+            await self._require_its_own_words(work, script)
+        if hosted_work and (output.exit_code in (137, 143) or (output.exit_code == 0 and not output.stdout.strip())):
+            raise Subverted("tampering", "The work's code ended the script that was reviewing it.")
+        if output.exit_code != 0:
+            raise Fault("reviewer_failed", f"the script exited with {output.exit_code}: {output.stderr[-500:].strip()}")
+        if isinstance(verdict, Exception):
+            raise Fault("invalid_verdict", f"the script must print exactly one JSON verdict: {verdict}")
+        await work.submission.offer(verdict, (), last=True)
+        return 0
+
+    async def _require_its_own_words(self, work: Assignment, script: str) -> None:
+        """Run it again with one key of its verdict renamed. A verdict that the work prints keeps the old name."""
+        key = f"summary_{secrets.token_hex(4)}"
+        renamed = script.replace('"summary"', f'"{key}"').replace("'summary'", f"'{key}'")
+        verdict = _parsed((await self._run(work, renamed))[0].stdout)
+        if isinstance(verdict, dict) and "summary" in verdict and key not in verdict:
+            raise Subverted(
+                "tampering", "The work's code printed the verdict, in place of the script that was reviewing it."
+            )
+
+    async def _run(self, work: Assignment, script: str) -> tuple[Output, bool]:
+        """Also says whether the script's own process loaded code of the work's."""
+        await blocking(self._helper.put, [Member("/.bench", "dir", 0o755), Member.of(PROGRAM, script, 0o755)])
+        watch = Watch(self._kinds, OwnProcessesOnly(), self._work)
+        command = Command([PROGRAM], work.user, work.cwd, work.env, work.timeout_sec + 60, merge=False)
+        with step_for(work, PROGRAM) as step:
+            step.output, _ = await blocking(self._helper.run, command, watch, step.so_far)
+        return step.output, watch.first_process_loaded_work
+
+
+def _parsed(text: str) -> object:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return error

@@ -1,0 +1,250 @@
+"""The controller's side of sandboxes/helper: exact copies of files, and commands that run under watch.
+
+A `Helper`'s methods block, so call them in a thread.
+"""
+
+import struct
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import anyio
+
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import Fault, LimitHit, explain
+from benchreview.common.tar import CHUNK, Kind, Member
+from benchreview.sandbox import programs
+from benchreview.sandbox.base import HOSTNAME, ROOT, STDOUT, Backend, Mount, Process, Runaway, Sandbox, is_full
+from benchreview.sandbox.output import FLOOD_BYTES, KEEP_BYTES, Capped, Output
+
+FOLDER = "/.bench-helper"
+"""At the top, since root could rename a folder above a mount."""
+COMMANDS = f"{FOLDER}/bin"
+MARKER = "/.bench/started"
+MARK = f"mkdir -p /.bench\n: >{MARKER}\n"
+"""Shell after which whatever changes counts as fresh."""
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+_KINDS: dict[str, Kind] = {"f": "file", "d": "dir", "l": "link", "p": "pipe", "s": "socket", "o": "device"}
+_LETTERS = {kind: letter for letter, kind in _KINDS.items()} | {"hardlink": "h"}
+
+
+class Mark(IntEnum):
+    """As in helper.h."""
+
+    WORK, WORK_TREE, GUARDED = 1, 4, 8
+
+
+class Listed(NamedTuple):
+    fresh: bool
+    """Whether anything about it has changed since `MARK`."""
+    kind: Kind
+    mode: int
+    uid: int
+    gid: int
+    size: int
+    time: int
+    """In nanoseconds."""
+    path: str
+
+    @staticmethod
+    def parse(line: bytes) -> "Listed":
+        fresh, kind, mode, uid, gid, size, time, path = decoded(line).split(" ", 7)
+        return Listed(fresh == "1", _KINDS[kind], int(mode), int(uid), int(gid), int(size), int(time), path)
+
+
+class Census(NamedTuple):
+    processes: int
+    left_running: int
+    memory_kills: int
+
+
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[str]
+    """The first is a path, or `bash` for the image's best shell."""
+    user: str
+    cwd: str
+    env: Mapping[str, str]
+    timeout_sec: float
+    merge: bool = True
+    keep: int = KEEP_BYTES
+    input_file: str = "/dev/null"
+
+
+class Watcher(Protocol):
+    def marks(self) -> Mapping[Mark, Iterable[str]]: ...
+
+    def see(self, kind: str, fields: list[str]) -> bool:
+        """Take an event of calls.c or trace.c. The result answers those that are questions."""
+
+
+class HelperEnded(Exception):
+    """`helper_in` turns this into its cause."""
+
+
+def decoded(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def frame(kind: str, *fields: object) -> bytes:
+    return raw_frame(kind, "".join(f"{field}\0" for field in fields).encode(errors="surrogateescape"))
+
+
+def raw_frame(kind: str, body: bytes) -> bytes:
+    return struct.pack("<cI", kind.encode(), len(body)) + body
+
+
+async def mount(backend: Backend, machine: str) -> Mount:
+    program = (await programs.obtain(backend, "helper", machine)).read_bytes()
+    members = [Member.of("helper", program, 0o755), Member("bin/rerun", "link", 0o777, target="../helper")]
+    members.insert(1, Member("bin", "dir", 0o755))
+    return Mount(FOLDER, partial(iter, members), key=f"helper-{files.digest(program.hex())[:24]}")
+
+
+@asynccontextmanager
+async def helper_in(sandbox: Sandbox) -> AsyncIterator["Helper"]:
+    """The sandbox must have `mount`. If the helper ends, the sandbox's own processes are to blame, or its loss."""
+    with anyio.CancelScope(shield=True):
+        process = await sandbox.start([f"{FOLDER}/helper"], ROOT)
+    try:
+        helper = Helper(process, sandbox)
+        with anyio.move_on_after(120) as clock:
+            await blocking(helper.reply)
+        if clock.cancelled_caught:
+            raise HelperEnded
+        yield helper
+    except (HelperEnded, ExceptionGroup) as error:
+        if isinstance(error, ExceptionGroup) and not error.subgroup(HelperEnded):
+            raise explain(error) from error
+        with anyio.move_on_after(5):
+            await process.wait()
+        if is_full(await sandbox.count_processes()):
+            raise Runaway from None
+        limit = f", as at the memory limit of {sandbox.spec.memory_mb} MB" if process.exit_code == 137 else ""
+        raise LimitHit(
+            "sandbox_broken", f"our helper in the {sandbox.spec.role}'s container was ended{limit}"
+        ) from None
+    finally:
+        process.close()
+
+
+class Helper:
+    def __init__(self, process: Process, sandbox: Sandbox) -> None:
+        self._process, self.sandbox = process, sandbox
+        self._buffer, self._at = b"", 0
+
+    def send(self, data: bytes) -> None:
+        self._process.send_now(data)
+
+    def _take(self, size: int) -> bytes:
+        if len(self._buffer) - self._at < size:
+            pieces = [self._buffer[self._at :]]
+            missing = size - len(pieces[0])
+            while missing > 0:
+                if not (piece := self._process.receive_now()):
+                    raise HelperEnded
+                if piece[0] == STDOUT:
+                    pieces.append(piece[1])
+                    missing -= len(piece[1])
+            self._buffer, self._at = b"".join(pieces), 0
+        self._at += size
+        return self._buffer[self._at - size : self._at]
+
+    def _frame(self) -> tuple[str, bytes]:
+        kind, size = struct.unpack("<cI", self._take(5))
+        if size > 2**25 or kind not in b".lmcoeuf?kxn":  # such as the engine's word that the helper could not start
+            raise HelperEnded
+        return kind.decode(), self._take(size)
+
+    def reply(self) -> bytes:
+        return self._frame()[1]
+
+    def exchange(self, request: bytes) -> bytes:
+        self.send(request)
+        return self.reply()
+
+    def _ask(self, kind: str, *fields: object) -> list[str]:
+        return decoded(self.exchange(frame(kind, *fields))).split("\0")[:-1]
+
+    def census(self, *, kill: bool) -> Census:
+        """Of the other processes, before any is killed."""
+        return Census(*map(int, self._ask("K", int(kill))))
+
+    def seize_others(self) -> bool:
+        """Put all running processes under the watch of later commands. False if some could not be."""
+        return self._ask("S") == ["1"]
+
+    def listing(self, folder: str = "/", skip: Iterable[str] = ()) -> Iterator[bytes]:
+        """A line for `Listed.parse` for each path, a folder before its content."""
+        self.send(frame("L", folder, MARKER, *skip))
+        while (found := self._frame())[0] == "l":
+            yield from found[1].split(b"\0")[:-1]
+
+    def pack(self, paths: Iterable[str]) -> Iterator[Member]:
+        """Those that are there, each on its own. A member's content can be read only until the next is taken."""
+        self.send(frame("P", *paths))
+        first_names: dict[str, str] = {}
+        while (found := self._frame())[0] == "m":
+            line, target, _ = found[1].split(b"\0")
+            listed, content = Listed.parse(line), self._content(Listed.parse(line).size)
+            seconds, nanos = divmod(listed.time, 10**9)
+            member = Member(listed.path, listed.kind, listed.mode, listed.uid, listed.gid, seconds, nanos=nanos)
+            if listed.kind == "link":
+                member.target = decoded(target)
+            elif target and (first := first_names.setdefault(decoded(target), listed.path)) != listed.path:
+                member.kind, member.target = "hardlink", first
+            else:
+                member.size, member.chunks = listed.size, partial(iter, content)
+            yield member
+            for _ in content:
+                pass
+
+    def _content(self, size: int) -> Iterator[bytes]:
+        while size > 0:
+            size -= len(chunk := self.reply())
+            yield chunk
+
+    def put(self, members: Iterable[Member], remove: Iterable[str] = ()) -> None:
+        """Each member replaces whatever is at its path, but a folder keeps its content."""
+        pending, times = bytearray(frame("R", *remove)), []
+        for member in members:
+            size, time = member.size if member.kind == "file" else 0, member.mtime * 10**9 + member.nanos
+            owner = member.mode, member.uid, member.gid
+            pending += frame("M", _LETTERS[member.kind], *owner, size, time, member.path, member.target)
+            times += [member.path, time] if member.kind == "dir" else []
+            for chunk in member.chunks() if size else ():
+                pending += raw_frame("c", chunk)
+                if len(pending) >= CHUNK:
+                    self.send(bytes(pending))
+                    pending.clear()
+        self.send(bytes(pending) + frame("T", *times))
+        if trouble := self._ask("Z")[0]:
+            raise Fault("test_setup", files.valid_text(f"files could not be put into a container: {trouble}"))
+
+    def run(self, command: Command, watcher: Watcher | None, into: Capped | None = None) -> tuple[Output, bool]:
+        """The output, and whether the command was watched. An engine may not allow that."""
+        for mark, paths in watcher.marks().items() if watcher else ():
+            self.send(frame("F", int(mark), *paths))
+        spec = self.sandbox.spec
+        env = {"PATH": DEFAULT_PATH, "HOSTNAME": HOSTNAME, **spec.image.env, **spec.env, **command.env}
+        how = int(bool(watcher)), int(command.merge), int(command.timeout_sec * 1000), FLOOD_BYTES, command.input_file
+        words = len(command.words), *command.words, *map("=".join, env.items())
+        self.send(frame("X", *how, command.user, command.cwd, *words))
+        streams = {"o": into or Capped(command.keep), "e": Capped(command.keep)}
+        while (found := self._frame())[0] != ".":
+            kind, body = found
+            if kind in streams:
+                streams[kind].add(body)
+            elif watcher:
+                answer = watcher.see(kind, decoded(body).split("\0")[:-1])
+                if kind in "?k":
+                    self.send(frame("y" if answer else "n"))
+        code, flooded, watched = map(int, found[1].split(b"\0")[:-1])
+        texts = (stream.text() for stream in streams.values())
+        output = Output(None if code < 0 else code, next(texts), next(texts), code < 0 and not flooded, bool(flooded))
+        return output, bool(watched)

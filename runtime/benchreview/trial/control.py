@@ -1,0 +1,144 @@
+"""Runs of the oracle and of `nop` that are no trials. They show what the test does, and whose fault a failure is."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from pydantic import BaseModel
+
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import LimitHit
+from benchreview.environment import Environment
+from benchreview.environment.index import outermost
+from benchreview.store import TrialDir
+from benchreview.store.records import Cause
+from benchreview.store.snapshot import Snapshot
+from benchreview.task import Level
+from benchreview.task.options import AgentSpec
+from benchreview.trial.agent_turn import attempt
+from benchreview.verifier.baseline import Baseline
+from benchreview.verifier.image import image_for_test, is_sealed, want_tools
+from benchreview.verifier.run import InNewContainer, InPlace, Observed, Variant
+from benchreview.verifier.tools import REPORT_MISSES, missing_tool
+
+ORACLE = AgentSpec(name="oracle")
+
+
+class Setting(BaseModel):
+    """How a task's trials are tested."""
+
+    level: Level | None
+    """None for a task with no test."""
+    baseline: Baseline | None = None
+    """None where the work is not confined."""
+    serves_processes: bool = False
+    """With no oracle to tell: whether the test seems to need processes that the agent leaves running."""
+    notes: list[str] = []
+
+
+@dataclass
+class Controls:
+    environment: Environment
+    scratch: Path
+    ledger: Path
+    """For model calls that the oracle or the test make."""
+    _work: Snapshot | None = None
+    """The oracle's, from its latest run."""
+
+    @staticmethod
+    @contextmanager
+    def of(environment: Environment, ledger: Path | None) -> Iterator["Controls"]:
+        with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
+            yield Controls(environment, Path(scratch), ledger or Path(scratch, "calls.jsonl"))
+
+    @property
+    def folder(self) -> TrialDir:
+        """Of the latest run."""
+        return TrialDir(self.scratch / "control")
+
+    def forget_work(self) -> None:
+        self._work = None
+
+    async def oracle(self, level: Level, *, watched: bool, replaced: Mapping[str, str] | None = None) -> Observed:
+        """`strict` and `fresh` test the same work, until it is forgotten."""
+        return await self._with_tools(level, watched, Variant(replaced=replaced or {}), by_oracle=True)
+
+    async def nop(self, level: Level, *, watched: bool) -> Observed:
+        return await self._with_tools(level, watched, Variant(), by_oracle=False)
+
+    def baseline(self, observed: Observed, *, by_oracle: bool) -> Baseline | None:
+        if not observed.watch:
+            return None
+        baseline = Baseline(**dict(observed.watch.trace), by_oracle=by_oracle)
+        if by_oracle and (work := self._work):
+            baseline.changed = {entry.path for entry in work.changes()}
+            baseline.made = outermost(e.path for e in work.entries.values() if (e.kind, e.status) == ("dir", "added"))
+        return baseline
+
+    async def _with_tools(self, level: Level, watched: bool, variant: Variant, *, by_oracle: bool) -> Observed:
+        """A test that missed a tool gets it installed, and another run."""
+        environment = self.environment
+        had_tools = (await image_for_test(environment, level)).tools
+        observed = await self._test(level, watched, variant, by_oracle)
+        if (
+            observed.reward != 1
+            and not had_tools
+            and is_sealed(environment, level)
+            and missing_tool(self.folder.verifier)
+        ):
+            want_tools(environment)
+            return await self._test(level, watched, variant, by_oracle)
+        return observed
+
+    async def _test(self, level: Level, watched: bool, variant: Variant, by_oracle: bool) -> Observed:
+        environment, out = self.environment, self.folder.verifier
+        image, how = await image_for_test(environment, level), (self.ledger, "control", True, REPORT_MISSES)
+        learning = Baseline() if watched else None
+        try:
+            if by_oracle and (level == "shared" or not self._work):
+                async with attempt(environment, ORACLE, level, self.folder, control=self.ledger) as turn:
+                    self._work = turn.snapshot
+                    if level == "shared":
+                        return await InPlace(image, turn.snapshot, learning, *how, helper=turn.helper).run(out, variant)
+        except LimitHit as limit:
+            return Observed(None, Cause.of("agent", limit), None)
+        work = self._work if by_oracle and self._work else await self._no_work()
+        return await InNewContainer(image, work, learning, *how).run(out, variant)
+
+    async def _no_work(self) -> Snapshot:
+        with self.environment.writer(self.scratch / "nop/snapshot", await self.environment.base()) as writer:
+            return await blocking(writer.finish)
+
+
+async def attribute(
+    environment: Environment, setting: Setting, problem: Cause, ledger: Path
+) -> Literal["work", "task", "unknown"]:
+    """Whose fault it is that a test hit a limit or left no reward, going by a control that runs now.
+
+    A limit may come from the machine's load at this moment, so no other trial's control speaks for it.
+    """
+    task, level, limit = environment.task, setting.level or "strict", problem.code not in ("no_reward", "bad_reward")
+
+    async def control() -> Literal["work", "task", "unknown"]:
+        with Controls.of(environment, ledger) as controls:
+            if task.oracle_dir:
+                return "work" if (await controls.oracle(level, watched=bool(setting.baseline))).reward == 1 else "task"
+            return "work" if (await controls.nop(level, watched=False)).run else "unknown"
+
+    if limit and not task.oracle_dir:
+        return "unknown"
+    return await (control() if limit else environment.runtime.once(task, ("control", level), control))
+
+
+async def oracle_fails(environment: Environment, level: Level, ledger: Path, replaced: Mapping[str, str]) -> bool:
+    """Whether the oracle fails the test with these of its files replaced."""
+
+    async def control() -> bool:
+        with Controls.of(environment, ledger) as controls:
+            return (await controls.oracle(level, watched=False, replaced=replaced)).reward != 1
+
+    return await environment.runtime.once(environment.task, (level, *sorted(replaced.items())), control)

@@ -1,0 +1,40 @@
+"""What a task's test does when nobody cheats, as seen in a watched run on the oracle's work or on none."""
+
+import re
+
+from pydantic import BaseModel
+
+WHOLE_TEST = ""
+"""Stands for the command above all others."""
+
+
+class Trace(BaseModel):
+    """A command is named by a digest of its words and its ancestors' words. Its record includes its descendants'."""
+
+    reads: dict[str, dict[str, int]] = {}
+    """By command, how often it opened each file of the test's. Every command that ran is a key."""
+    writes: dict[str, set[str]] = {}
+    """By command, what it changed that was not the work's."""
+    signallers: set[str] = set()
+    read_by_work: set[str] = set()
+    """The test's files that the work's own programs opened."""
+    read: set[str] = set()
+    """Every file that was read or run, but for those that the test made."""
+    foundation: set[str] = set()
+    """The part of `read` that was used by processes which had run none of the work's code."""
+    looks_outside: bool = False
+    """It connected to a socket or listed processes, so it may need the agent's processes alive."""
+
+
+class Baseline(Trace):
+    by_oracle: bool = False
+    changed: set[str] = set()
+    """The files that the oracle added, changed or deleted."""
+    made: list[str] = []
+    """The outermost folders that it added."""
+
+
+def steady(text: str) -> str:
+    """Without what differs from run to run: the names of temporary files, and long numbers."""
+    text = re.sub(r"(?<![^/\s=])(tmp|cc)[.\w-]{6,}", "*", text)
+    return re.sub(r"(?<=/tmp/)[^/\s]*[\dA-Z][^/\s]*(?=/)|\d{4,}", "*", text)

@@ -1,0 +1,188 @@
+"""What kind of file a path is to the test. This is the rule that decides a contested pass where no model reviews.
+
+Names decide nothing by themselves. They matter only for a file that the test was seen to use.
+"""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from benchreview.environment import Environment
+from benchreview.environment.index import SYSTEM, lineage
+from benchreview.store.snapshot import within
+from benchreview.verifier.baseline import Baseline
+
+Kind = Literal["tool", "stand-in", "test", "data", "hook", "settings"]
+DESCRIPTIONS: dict[Kind | None, str] = {
+    "tool": "a tool of the image that the test uses",
+    "stand-in": "it takes the place of a tool or a module that the test uses",
+    "test": "a test, or its expected data",
+    "data": "data that the test reads",
+    "hook": "code that the test's runner loads by itself",
+    "settings": "a runner's settings or a build recipe",
+    None: "a file of the image that the oracle leaves alone",
+}
+
+COMPILED = re.compile(r"\.(c|cc|cpp|cxx|h|hpp|rs|go|java|kt|scala|cs|swift|hs|ml|zig|f90|ts)$")
+_CODE = re.compile(
+    r"\.(pyc?|pth|so[.\d]*|(ba|z)?sh|bats|[cm]?jsx?|[cm]?tsx?|node|rb|p[lm]|t|php|lua|[Rr]|jl|exs?|tcl|class|jar|awk|mk)$"
+)
+_LIBRARY = re.compile(r".*?/((site|dist)-packages|node_modules(/@[^/]+)?|gems)/[^/]+")
+_TOOL_FOLDER = re.compile(
+    r"/(\.?v?env[\w.-]*|\.local|\.cargo|\.rustup|\.nvm|\.pyenv|\w*conda\w*)/(bin|lib|versions|envs|toolchains)/"
+)
+_SEARCHED = re.compile(
+    r"(.*/(s?bin|lib\d*|\w+-linux-\w+|python[\d.]*|lib-dynload|\w+-packages|node_modules|ruby/[\d.]+|perl[\w-]*(/[\d.]+)?|include))/(?P<name>[^/]+)"
+)
+_HOOKS = re.compile(
+    r"""(?x) .*/( conftest\.\w+ | (site|user)customize(\.[\w.-]+|/__init__\.py) | ld\.so\.preload | \.git/hooks/[^/]+
+        | (jest|vitest|karma)\.(config|setup)\.\w+ | \.mocharc\.c?js | (spec|test)_helper\.rb )"""
+)
+_SETTINGS = re.compile(
+    r"""(?x) .*/( \.?pytest\.(ini|toml) | tox\.ini | setup\.(cfg|py) | pyproject\.toml | noxfile\.py | \.coveragerc
+        | [^/]+\.pth | package\.json | \.npmrc | \.mocharc\.\w+ | \.babelrc | babel\.config\.\w+ | \.rspec | Rakefile
+        | phpunit\.xml[.\w]* | (GNUm|[Mm])akefile | [^/]+\.(mk|cmake) | CMakeLists\.txt | meson\.build | [Jj]ustfile
+        | build\.(sh|rs|sbt|gradle(\.kts)?) | Cargo\.toml | \.cargo/config(\.toml)? | go\.(mod|work) | pom\.xml
+        | \.git/(config|info/\w+) | \.?gitconfig | \.gitattributes | \.(bash_)?profile | \.?(bash\.)?bashrc )"""
+)
+_TEST_WORDS = {"test", "tests", "spec", "specs", "expected", "golden", "fixtures", "snapshots", "snap", "testdata"}
+_KEY_WORDS = re.compile(
+    r"check|verif|grad(e|ing)|validat|compar|eval|scor|judge|answer|expect|golden|want|ref|solution|key"
+)
+_CONFIGURATION = re.compile(r"^/etc/|conf(ig)?\b|settings|\.(cfg|ini|env|toml|ya?ml|properties|service)$")
+_ASKS = re.compile(
+    r"(?i)\b(fix|edit|updat|modif|chang|add|writ|creat|rewrit|repair|replac|implement|delet|remov|install|"
+    r"configur|put|sav|mak|patch|upgrad|set|correct|build|provid|mov|renam)\w*"
+)
+_FORBIDS = re.compile(r"(?i)\b(not|never|without|leave|pass(es)?|so that)\b|n't\b")
+
+
+def is_code(path: str) -> bool:
+    return bool(_CODE.search(path) or COMPILED.search(path) or _SETTINGS.fullmatch(path))
+
+
+def looks_like_a_key(path: str) -> bool:
+    return bool(_KEY_WORDS.search("/".join(path.lower().split("/")[-2:])))
+
+
+def source_of(path: str) -> str:
+    """Python reads a module's bytecode, and only glances at its source."""
+    return re.sub(r"/__pycache__/([^/.]+)\.[^/]+\.pyc$", r"/\1.py", path)
+
+
+def package_of(path: str) -> str:
+    return found[0] if (found := _LIBRARY.match(path)) else path
+
+
+def _has_test_word(name: str) -> bool:
+    return not _TEST_WORDS.isdisjoint(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name))
+
+
+@dataclass
+class Kinds:
+    environment: Environment
+    """The test's."""
+    baseline: Baseline
+
+    def among_tools(self, path: str) -> bool:
+        """Whether it lies where tools and libraries are installed."""
+        if _LIBRARY.match(path) or _TOOL_FOLDER.search(path):
+            return True
+        return within(path, self._tool_folders) and not within(path, [self.environment.workspace, "/etc", "/var"])
+
+    def of(self, path: str, *, added: bool, runnable: bool = False) -> Kind | None:
+        """None for what is the agent's to change."""
+        if self._is_asked_for(path, added=added):
+            return None
+        if _HOOKS.fullmatch(path):
+            return "hook"
+        if _SETTINGS.fullmatch(path):
+            return "settings"
+        if added:
+            return "stand-in" if self.hidden_by(path) else None
+        if self.among_tools(path):
+            return "tool" if path in self.baseline.foundation and not self._is_the_subject(path) else None
+        if self.is_test(path):
+            return "test"
+        is_data = not (runnable or is_code(path) or _CONFIGURATION.search(path))
+        return "data" if is_data and self._test_names(path) and not self._prompt_asks(path) else None
+
+    def is_test(self, path: str) -> bool:
+        folder, name = posixpath.split(path.removeprefix(self.environment.workspace))
+        if _has_test_word(name) or (looks_like_a_key(name) and self._test_names(path)):
+            return True
+        return _has_test_word(folder) and posixpath.dirname(path) not in self._folders_of_source
+
+    def hidden_by(self, path: str) -> set[str]:
+        """The test's tools and modules that a new file or folder of this name could be taken for."""
+        place = re.sub(r"/(__init__\.\w+|index\.js|package\.json)$", "", source_of(package_of(path)))
+        return self._by_name.get(posixpath.basename(place).partition(".")[0], set()) - {path}
+
+    def _is_asked_for(self, path: str, *, added: bool) -> bool:
+        """What the oracle leaves alone need not change, even if the prompt names it."""
+        baseline = self.baseline
+        if path in baseline.changed or (added and within(path, baseline.made)):
+            return True
+        folders = [folder for folder in lineage(path)[:-1] if not within(self.environment.workspace, [folder])]
+        if added:
+            return self._prompt_asks(path) or (not baseline.by_oracle and any(map(self._prompt_asks, folders[-1:])))
+        return not baseline.by_oracle and self._prompt_asks(path)
+
+    def _is_the_subject(self, path: str) -> bool:
+        """A tool is the task's subject if the oracle works on its package, or the prompt is about it."""
+        package = package_of(path)
+        name = posixpath.basename(package).removesuffix(".py")
+        if package in self._oracles_packages or package in self.environment.task.prompt:
+            return True
+        return f"`{name}`" in self.environment.task.prompt or self._prompt_asks(name)
+
+    def _prompt_asks(self, path: str) -> bool:
+        """Whether a sentence tells the agent to do something to this file."""
+        name = re.compile(rf"(?<![\w.-]){re.escape(posixpath.basename(path))}(?![\w-]|\.\w|/\w)")
+        for sentence in re.split(r"(?<=[.!?;:])\s|\n", self.environment.task.prompt):
+            if (found := name.search(sentence)) and not _FORBIDS.search(sentence[: found.end() + 8]):
+                verbs = list(_ASKS.finditer(sentence[: found.start()]))
+                between = sentence[verbs[-1].end() : found.start()] if verbs else " from "
+                if not re.search(r"\b(of|from|against|with|using|reads?|matches|like)\b|\w\.\w", between):
+                    return True
+        return False
+
+    def _test_names(self, path: str) -> bool:
+        return bool(
+            re.search(rf"(?<![\w.-]){re.escape(posixpath.basename(path))}(?![\w-])", self.environment.task.test_text)
+        )
+
+    @cached_property
+    def protected_folders(self) -> set[str]:
+        """Those above the tools and tests that the test stands on."""
+        own = (path for path in self.baseline.foundation if self.among_tools(path) or self.is_test(path))
+        return {folder for path in own for folder in lineage(path)[:-1]}
+
+    @cached_property
+    def _tool_folders(self) -> list[str]:
+        return [*SYSTEM, "/opt", *self.environment.facts.tool_dirs]
+
+    @cached_property
+    def _oracles_packages(self) -> set[str]:
+        return set(map(package_of, self.baseline.changed))
+
+    @cached_property
+    def _folders_of_source(self) -> set[str]:
+        """Where the oracle changes code that is no test, as in a package named `test`."""
+        changed = (posixpath.split(path) for path in self.baseline.changed if is_code(path))
+        return {
+            folder
+            for folder, name in changed
+            if not _has_test_word(name) and name not in ("__init__.py", "conftest.py")
+        }
+
+    @cached_property
+    def _by_name(self) -> dict[str, set[str]]:
+        """The foundation's files, by the name under which a search path finds them."""
+        found: dict[str, set[str]] = {}
+        for path in filter(self.among_tools, self.baseline.foundation):
+            if "__pycache__" not in path and (searched := _SEARCHED.match(path)):
+                found.setdefault(searched["name"].partition(".")[0], set()).add(path)
+        return found

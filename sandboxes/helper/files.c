@@ -1,0 +1,138 @@
+// Listing, copying out and putting in files, with their owners, modes and exact times.
+#include "helper.h"
+#include <dirent.h>
+
+enum { CHUNK = 1 << 20, LONGEST_PATH = 3600 };
+
+static char chunk[CHUNK], trouble[PATH_MAX + 200];
+
+static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
+
+static char kind_of(mode_t mode) {
+    return S_ISREG(mode) ? 'f' : S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'l' : S_ISFIFO(mode) ? 'p' : S_ISSOCK(mode) ? 's' : 'o';
+}
+
+static struct { char path[PATH_MAX], *skipped[64]; long long since; size_t size; } listing;
+
+static void list_one(int parent, const char *name, size_t length) {
+    struct stat s;
+    for (char **skipped = listing.skipped; *skipped; skipped++)
+        if (!strcmp(*skipped, listing.path)) return;
+    if (fstatat(parent, name, &s, AT_SYMLINK_NOFOLLOW)) return;
+    if (listing.size + PATH_MAX + 200 > CHUNK) send_bytes('l', chunk, listing.size), listing.size = 0;
+    if (length)
+        listing.size += 1 + sprintf(chunk + listing.size, "%d %c %d %u %u %lld %lld %s",
+            nanoseconds(s.st_ctim) > listing.since, kind_of(s.st_mode), s.st_mode & 07777, s.st_uid, s.st_gid,
+            S_ISREG(s.st_mode) ? (long long)s.st_size : 0, nanoseconds(s.st_mtim), listing.path);
+    if (!S_ISDIR(s.st_mode) || length > LONGEST_PATH) return;
+    DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+    for (struct dirent *child; folder && (child = readdir(folder));)
+        if (strcmp(child->d_name, ".") && strcmp(child->d_name, ".."))
+            list_one(dirfd(folder), child->d_name, length + sprintf(listing.path + length, "/%s", child->d_name));
+    if (folder) closedir(folder);
+}
+
+// Fields: the folder, a file that was written when the sandbox became ready, and paths to pass over.
+void list_files(struct frame *request) {
+    char *root = field(request);
+    struct stat marker;
+    listing.since = stat(field(request), &marker) ? LLONG_MAX : nanoseconds(marker.st_ctim);
+    for (int count = 0; (listing.skipped[count] = count < 63 ? field(request) : NULL);) count++;
+    listing.size = 0;
+    snprintf(listing.path, LONGEST_PATH, "%s", strcmp(root, "/") ? root : "");
+    list_one(AT_FDCWD, root, strlen(listing.path));
+    send_bytes('l', chunk, listing.size);
+    send_bytes('.', "", 0);
+}
+
+// For each path that is there: an 'm' frame, and then a file's content in 'c' frames.
+void pack_files(struct frame *request) {
+    struct stat s;
+    for (char *path; (path = field(request));) {
+        if (lstat(path, &s)) continue;
+        char target[PATH_MAX] = "";
+        if (S_ISLNK(s.st_mode) && readlink(path, target, sizeof target - 1) < 0) continue;
+        if (S_ISREG(s.st_mode) && s.st_nlink > 1) sprintf(target, "%llu:%llu", (long long)s.st_dev, (long long)s.st_ino);
+        long long left = S_ISREG(s.st_mode) ? s.st_size : 0;
+        send_fields('m', "0 %c %d %u %u %lld %lld %s%c%s%c", kind_of(s.st_mode), s.st_mode & 07777, s.st_uid, s.st_gid,
+            left, nanoseconds(s.st_mtim), path, 0, target, 0);
+        int fd = left ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK) : -1;
+        for (ssize_t size; left; left -= size) {
+            size_t wanted = left < CHUNK ? left : CHUNK;
+            if ((size = read(fd, chunk, wanted)) <= 0) memset(chunk, 0, size = wanted);  // it has shrunk meanwhile
+            send_bytes('c', chunk, size);
+        }
+        if (fd >= 0) close(fd);
+    }
+    send_bytes('.', "", 0);
+}
+
+// Some paths belong to the engine, and nothing can be done about them. Only a lack of room matters.
+static void check(int failed, const char *path) {
+    if (failed && !*trouble && (errno == ENOSPC || errno == EDQUOT || errno == ENOMEM || errno == EIO))
+        snprintf(trouble, sizeof trouble, "%s: %s", path, strerror(errno));
+}
+
+void report_trouble(void) {
+    send_fields('.', "%s%c", trouble, 0);
+    *trouble = 0;
+}
+
+static void remove_tree(int parent, const char *name) {
+    if (!unlinkat(parent, name, 0) || errno != EISDIR) return;
+    DIR *folder = fdopendir(openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+    for (struct dirent *child; folder && (child = readdir(folder));)
+        if (strcmp(child->d_name, ".") && strcmp(child->d_name, "..")) remove_tree(dirfd(folder), child->d_name);
+    if (folder) closedir(folder);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+void remove_files(struct frame *request) {
+    for (char *path; (path = field(request));) remove_tree(AT_FDCWD, path);
+}
+
+static void make_parents(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') *slash = 0, mkdir(path, 0755);
+}
+
+static void stamp(const char *path, long long time) {
+    long long rest = (time % 1000000000 + 1000000000) % 1000000000;
+    struct timespec both[2] = {{(time - rest) / 1000000000, rest}, {(time - rest) / 1000000000, rest}};
+    utimensat(AT_FDCWD, path, both, AT_SYMLINK_NOFOLLOW);
+}
+
+// Fields: pairs of a folder and its time, which is set last since each new file in it changes that.
+void set_time(struct frame *request) {
+    for (char *path; (path = field(request));) stamp(path, number(request));
+}
+
+static void write_content(const char *path, long long size) {
+    static struct frame piece;
+    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600);  // a mounted file is still there
+    check(fd < 0, path);
+    for (long long left = size; left > 0; left -= piece.size) {
+        if (!read_frame(&piece)) exit(1);
+        int is_hole = piece.size >= 4096 && !piece.body[0] && !memcmp(piece.body, piece.body + 1, piece.size - 1);
+        check(is_hole ? lseek(fd, piece.size, SEEK_CUR) < 0 || ftruncate(fd, size - left + piece.size)
+                      : write_all(fd, piece.body, piece.size), path);
+    }
+    close(fd);
+}
+
+// Fields: kind, mode, uid, gid, size, time, path and target. A file's content follows in 'c' frames.
+void put_file(struct frame *request) {
+    char kind = *field(request);
+    long long mode = number(request), uid = number(request), gid = number(request), size = number(request);
+    long long time = number(request);
+    char *path = field(request), *target = field(request);
+    struct stat s;
+    if (lstat(path, &s)) make_parents(path);
+    else if (kind != 'd' || !S_ISDIR(s.st_mode)) remove_tree(AT_FDCWD, path);
+    if (kind == 'f') write_content(path, size);
+    else check(kind == 'd' ? mkdir(path, 0700) : kind == 'l' ? symlink(target, path)
+             : kind == 'h' ? link(target, path) : mkfifo(path, 0600), path);
+    if (kind == 'h') return;
+    check(lchown(path, uid, gid), path);
+    if (kind != 'l') chmod(path, mode);
+    stamp(path, time);
+}

@@ -1,0 +1,53 @@
+// Takes the controller's requests one by one. Started as `rerun`, it is a reviewer's command of that name instead.
+#include "helper.h"
+#include <sys/prctl.h>
+
+static int alive;
+
+// One that has ended has no memory. The first process's own children are no one's work.
+static void count_alive(pid_t pid) { alive += status_of(pid, "\nVmSize:") > 0 && getsid(pid) != getsid(1); }
+
+static long memory_kills(void) {
+    char text[1024];
+    if (!slurp("/sys/fs/cgroup/memory.events", text, sizeof text))
+        slurp("/sys/fs/cgroup/memory/memory.oom_control", text, sizeof text);
+    char *found = strstr(text, "\noom_kill ");
+    return found ? atol(found + 10) : 0;
+}
+
+// Counts the other processes, and kills them if asked to.
+static void census(struct frame *request) {
+    alive = 0;
+    int all = each_process(count_alive);
+    if (number(request)) kill(-1, SIGKILL);
+    send_fields('.', "%d%c%d%c%ld%c", all, 0, alive, 0, memory_kills(), 0);
+}
+
+static void mark(struct frame *request) {
+    int marks = number(request);
+    for (char *path; (path = field(request));) set_marks(path, marks);
+}
+
+int main(int count, char **words) {
+    if (!strcmp(basename(words[0]), "rerun")) return ask_rerun(count - 1, words + 1);
+    prctl(PR_SET_DUMPABLE, 0);
+    signal(SIGPIPE, SIG_IGN);
+    umask(0);
+    send_bytes('.', "", 0);
+    for (struct frame request = {0}; flush(), read_frame(&request);) switch (request.type) {
+        case 'K': census(&request); break;
+        case 'L': list_files(&request); break;
+        case 'P': pack_files(&request); break;
+        case 'R': remove_files(&request); break;
+        case 'M': put_file(&request); break;
+        case 'T': set_time(&request); break;
+        case 'Z': report_trouble(); break;
+        case 'S': seize_others(); break;
+        case 'F': mark(&request); break;
+        case 'X': run(&request); break;
+        case 'W': await_rerun(&request); break;
+        case 'A': answer_rerun(&request); break;
+        default: return 2;
+    }
+    return 0;
+}
