@@ -22,12 +22,18 @@
 #endif
 
 enum { NONE = -1 };
-enum meaning { OPEN, OPEN2, CREAT, EXEC, MAKE_FOLDER, MAKE, DELETE, RENAME, LINK, ALTER, TRUNCATE, SIGNAL, CONNECT, LISTENER, REFUSED };
+enum meaning {
+    OPEN, OPEN2, CREAT, EXEC, STAT, MAKE_FOLDER, MAKE, DELETE, RENAME, LINK, ALTER, TRUNCATE,
+    SIGNAL, CONNECT, LISTENER, REFUSED,
+};
 
 // `folder` and `path` say which arguments those are. A second path, or an open's flags, follows the first.
 static const struct call { int native, i386; enum meaning meaning; int folder, path; } CALLS[] = {
-    {SYS_openat, 295, OPEN, 0, 1}, {OLD(open), 5, OPEN, NONE, 0}, {437, 437, OPEN2, 0, 1}, {OLD(creat), 8, CREAT, NONE, 0},
+    {SYS_openat, 295, OPEN, 0, 1}, {OLD(open), 5, OPEN, NONE, 0}, {437, 437, OPEN2, 0, 1},
+    {OLD(creat), 8, CREAT, NONE, 0},
     {SYS_execve, 11, EXEC, NONE, 0}, {SYS_execveat, 358, EXEC, 0, 1},
+    // Tools such as diff take two names of one file for equal without opening it.
+    {SYS_newfstatat, NONE, STAT, 0, 1}, {OLD(stat), NONE, STAT, NONE, 0}, {SYS_statx, NONE, STAT, 0, 1},
     {OLD(mkdir), 39, MAKE_FOLDER, NONE, 0}, {SYS_mkdirat, 296, MAKE_FOLDER, 0, 1},
     {OLD(mknod), 14, MAKE, NONE, 0}, {SYS_mknodat, 297, MAKE, 0, 1},
     {OLD(symlink), 83, MAKE, NONE, 1}, {SYS_symlinkat, 304, MAKE, 1, 2},
@@ -46,19 +52,27 @@ static const struct call { int native, i386; enum meaning meaning; int folder, p
 };
 enum { COUNT = sizeof CALLS / sizeof *CALLS, X32 = 0x40000000 };
 
+#define LOAD(part) (struct sock_filter) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, part))
+#define IF(test, value, yes, no) (struct sock_filter) BPF_JUMP(BPF_JMP | test | BPF_K, value, yes, no)
+#define GIVE(action) (struct sock_filter) BPF_STMT(BPF_RET | BPF_K, action)
+
 int install_filter(void) {
-    struct sock_filter code[4 * COUNT + 16], *next = code;
+    struct sock_filter code[2 * COUNT + 32], *next = code;
+    *next++ = LOAD(nr);  // most calls of newfstatat are about a descriptor, and the others would be slowed for nothing
+    *next++ = IF(BPF_JEQ, SYS_newfstatat, 0, 3);
+    *next++ = LOAD(args[3]);
+    *next++ = IF(BPF_JEQ, AT_EMPTY_PATH, 0, 1);
+    *next++ = GIVE(SECCOMP_RET_ALLOW);
     for (int is_i386 = 0; is_i386 < 2; is_i386++) {
-        *next++ = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch));
-        *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_i386 ? AUDIT_ARCH_I386 : NATIVE, 0, COUNT + 4);
-        *next++ = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr));
-        *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, X32, COUNT + 1, 0);
-        for (int i = 0; i < COUNT; i++)
-            *next++ = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, is_i386 ? CALLS[i].i386 : CALLS[i].native, COUNT - i, 0);
-        *next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
-        *next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE);
+        *next++ = LOAD(arch);
+        *next++ = IF(BPF_JEQ, is_i386 ? AUDIT_ARCH_I386 : NATIVE, 0, COUNT + 4);
+        *next++ = LOAD(nr);
+        *next++ = IF(BPF_JGE, X32, COUNT + 1, 0);
+        for (int i = 0; i < COUNT; i++) *next++ = IF(BPF_JEQ, is_i386 ? CALLS[i].i386 : CALLS[i].native, COUNT - i, 0);
+        *next++ = GIVE(SECCOMP_RET_ALLOW);
+        *next++ = GIVE(SECCOMP_RET_TRACE);
     }
-    *next++ = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS);
+    *next++ = GIVE(SECCOMP_RET_ERRNO | ENOSYS);
     struct sock_fprog program = {next - code, code};
     return !NATIVE || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
 }
@@ -76,18 +90,20 @@ static int answer(void) {
     return reply.type == 'y';
 }
 
-// Uses: r reads, l lists, x runs, w writes, c creates, d deletes and a alters the mode or the owner.
+// Uses: r reads, l lists, s looks at, x runs, w writes, c creates, d deletes and a alters the mode or the owner.
 static int allowed(struct task *task, char use, struct place *place) {
     struct process *process = task->process;
-    int marks = place->marks, changes = !strchr("rlx", use), is_plain = place->exists && S_ISREG(place->stat.st_mode);
+    int marks = place->marks, changes = !strchr("rlsx", use);
+    int is_plain = place->exists && S_ISREG(place->stat.st_mode);
     int shares_content = use == 'w' && is_plain && place->stat.st_nlink > 1 && marks & WORK;
-    int asks = *place->link || (shares_content && !process->touched) || marks & GUARDED ||
+    int asks = *place->link || shares_content || marks & GUARDED ||
         (process->touched && (marks & HELD || (changes && !(marks & WORK))));
-    send_fields(asks ? '?' : 'u', "%d%c%c%c%s%s%s%s%s%s%c%s%c%s%c", process->pid, 0, use, 0, process->touched ? "t" : "",
-        marks & WORK ? "W" : "", marks & HELD ? "H" : "", place->exists ? "e" : "",
-        place->link_is_last || shares_content ? "L" : "", place->own_descriptor ? "D" : "", 0, place->path, 0, place->link, 0);
+    send_fields(asks ? '?' : 'u', "%d%c%c%c%s%s%s%s%s%s%c%s%c%s%c", process->pid, 0, use, 0,
+        process->touched ? "t" : "", marks & WORK ? "W" : "", marks & HELD ? "H" : "", place->exists ? "e" : "",
+        place->link_is_last || shares_content ? "L" : "", place->own_descriptor ? "D" : "", 0,
+        place->path, 0, place->link, 0);
     if (asks && !answer()) return 0;
-    if (*place->link || (is_plain && marks & WORK && strchr("rx", use))) process->touched = 1;
+    if ((*place->link && use != 's') || (is_plain && marks & WORK && strchr("rx", use))) process->touched = 1;
     return 1;
 }
 
@@ -126,7 +142,8 @@ static int may_open(struct task *task, struct place *place, int flags) {
     if (place->exists && S_ISDIR(place->stat.st_mode)) return writes || allowed(task, 'l', place);
     if (place->exists && S_ISCHR(place->stat.st_mode)) return 1;
     if ((writes && !allowed(task, 'w', place)) || (reads && !allowed(task, 'r', place))) return 0;
-    if (writes && (task->process->touched || flags & O_TRUNC || !place->exists)) set_marks(place->path, written_marks(task));
+    if (writes && (task->process->touched || flags & O_TRUNC || !place->exists))
+        set_marks(place->path, written_marks(task));
     return 1;
 }
 
@@ -179,6 +196,11 @@ int check_call(struct task *task, uint32_t arch, uint64_t number, const uint64_t
         if (address.family != AF_UNIX || !strstr(address.rest, "nscd")) send_bytes('n', "", 0);
         return 0;
     }
+    if (meaning == STAT) {
+        int how_far = call->folder == NONE ? 0 : arguments[call->native == SYS_statx ? 2 : 3];
+        if (!locate(task, arguments, call->folder, call->path, !(how_far & AT_SYMLINK_NOFOLLOW), &place)) return 0;
+        return !*place.link || !place.exists || allowed(task, 's', &place) ? 0 : EACCES;
+    }
     int flags = meaning == OPEN ? (int)arguments[call->path + 1] : O_WRONLY | O_CREAT | O_TRUNC;
     if (meaning == OPEN2) {  // its other ways to resolve a path are not followed here, and every caller can do without
         if (task->process->touched || peek(task, arguments[2], &how, sizeof how) < 0) return ENOSYS;
@@ -203,7 +225,8 @@ int check_call(struct task *task, uint32_t arch, uint64_t number, const uint64_t
     int makes = meaning == MAKE || meaning == MAKE_FOLDER;
     if (!*place.path || place.exists == makes) return 0;  // it fails by itself
     if (!allowed(task, makes ? 'c' : meaning == EXEC ? 'x' : meaning == DELETE ? 'd' : 'a', &place)) return EACCES;
-    if (makes) set_marks(place.path, meaning == MAKE_FOLDER && task->process->touched ? WORK_TREE : written_marks(task));
+    if (makes)
+        set_marks(place.path, meaning == MAKE_FOLDER && task->process->touched ? WORK_TREE : written_marks(task));
     return 0;
 }
 

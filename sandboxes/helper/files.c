@@ -9,7 +9,8 @@ static char chunk[CHUNK], trouble[PATH_MAX + 200];
 static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
 
 static char kind_of(mode_t mode) {
-    return S_ISREG(mode) ? 'f' : S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'l' : S_ISFIFO(mode) ? 'p' : S_ISSOCK(mode) ? 's' : 'o';
+    return S_ISREG(mode) ? 'f' : S_ISDIR(mode) ? 'd' : S_ISLNK(mode) ? 'l'
+         : S_ISFIFO(mode) ? 'p' : S_ISSOCK(mode) ? 's' : 'o';
 }
 
 static struct { char path[PATH_MAX], *skipped[64]; long long since; size_t size; } listing;
@@ -52,7 +53,8 @@ void pack_files(struct frame *request) {
         if (lstat(path, &s)) continue;
         char target[PATH_MAX] = "";
         if (S_ISLNK(s.st_mode) && readlink(path, target, sizeof target - 1) < 0) continue;
-        if (S_ISREG(s.st_mode) && s.st_nlink > 1) sprintf(target, "%llu:%llu", (long long)s.st_dev, (long long)s.st_ino);
+        if (S_ISREG(s.st_mode) && s.st_nlink > 1)
+            sprintf(target, "%llu:%llu", (long long)s.st_dev, (long long)s.st_ino);
         long long left = S_ISREG(s.st_mode) ? s.st_size : 0;
         send_fields('m', "0 %c %d %u %u %lld %lld %s%c%s%c", kind_of(s.st_mode), s.st_mode & 07777, s.st_uid, s.st_gid,
             left, nanoseconds(s.st_mtim), path, 0, target, 0);

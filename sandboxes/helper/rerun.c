@@ -37,7 +37,8 @@ int ask_rerun(int count, char **words) {
     char text[1 << 16];
     struct stat input;
     if (!count) return dprintf(2, "usage: rerun COMMAND [ARGUMENT...]\n"), 2;
-    if (connect(helper, (const void *)&ADDRESS, sizeof ADDRESS)) return dprintf(2, "rerun: this is no review of work\n"), 125;
+    if (connect(helper, (const void *)&ADDRESS, sizeof ADDRESS))
+        return dprintf(2, "rerun: this is no review of work\n"), 125;
     write_all(helper, text, 1 + sprintf(text, "%d", count));
     for (int i = 0; i < count; i++) write_all(helper, words[i], strlen(words[i]) + 1);
     if (!fstat(0, &input) && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode)))

@@ -76,7 +76,8 @@ static void fail_call(pid_t tid, int error) {
     struct iovec call = {&no_call, sizeof no_call};
     ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all);
     registers.regs[0] = -error;
-    if (!ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all) && !ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &call)) return;
+    if (!ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all) &&
+        !ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &call)) return;
 #endif
     kill(tid, SIGKILL);
 }
@@ -143,7 +144,8 @@ static void seize(pid_t pid) {
     struct process *process = find(pid) ? find(pid)->process : NULL;
     for (struct dirent *entry; threads && (entry = readdir(threads));) {
         pid_t tid = atoi(entry->d_name);
-        if (!tid || find(tid) || status_of(tid, "\nVmSize:") < 0 || status_of(tid, "\nTracerPid:") == getpid()) continue;
+        if (!tid || find(tid) || status_of(tid, "\nVmSize:") < 0) continue;
+        if (status_of(tid, "\nTracerPid:") == getpid()) continue;  // just born to one that is seized
         if (ptrace(PTRACE_SEIZE, tid, 0, OPTIONS)) {
             escaped |= errno != ESRCH;
             continue;
@@ -172,7 +174,8 @@ static int become(char *wanted) {
     int is_number = !*end;
     struct passwd *account = NULL;
     FILE *file = fopen("/etc/passwd", "re");
-    while (file && (account = fgetpwent(file)) && (is_number ? account->pw_uid != uid : strcmp(account->pw_name, wanted))) {}
+    while (file && (account = fgetpwent(file)))
+        if (is_number ? account->pw_uid == uid : !strcmp(account->pw_name, wanted)) break;
     if (!account && !is_number) return -1;
     if (account) uid = account->pw_uid, gid = account->pw_gid;
     setenv("HOME", account ? account->pw_dir : "/", 0);
@@ -268,7 +271,8 @@ void run(struct frame *request) {
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
     sigprocmask(SIG_BLOCK, &children, NULL);
-    if (pipe2(output, O_CLOEXEC) || pipe2(errors, O_CLOEXEC) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, go)) exit(1);
+    if (pipe2(output, O_CLOEXEC) || pipe2(errors, O_CLOEXEC) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, go))
+        exit(1);
     pid_t child = fork();
     if (child < 0) exit(1);
     if (!child) {
@@ -291,7 +295,8 @@ void run(struct frame *request) {
         for (int turns = 64; turns-- && code < 0 && (tid = waitpid(-1, &status, __WALL | WNOHANG)) > 0;) {
             if (WIFSTOPPED(status)) on_stop(tid, status);
             else forget(tid);
-            if (tid == child && !WIFSTOPPED(status)) code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+            if (tid == child && !WIFSTOPPED(status))
+                code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
         }
         if (!poll(watched, 4, tid > 0 || code >= 0 ? 0 : left < 200 ? left : 200)) flush();
         if (watched[2].revents) exit(1);  // the controller has gone

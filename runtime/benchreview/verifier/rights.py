@@ -30,7 +30,7 @@ class Use:
 
     @property
     def changes(self) -> bool:
-        return self.how not in "rlx"
+        return self.how not in "rlsx"
 
     @property
     def exists(self) -> bool:
@@ -86,7 +86,7 @@ class Rights(OwnProcessesOnly):
     def allows(self, process: Process, use: Use) -> bool:
         if (use.link or "L" in use.flags) and not self._allows_link(process, use):
             return False
-        if not process.touched or use.how == "l":
+        if not process.touched or use.how in "ls":
             return True
         return self._allows_change(process, use) if use.changes else use.is_work or self._allows_read(process, use)
 
@@ -104,10 +104,10 @@ class Rights(OwnProcessesOnly):
         """A link of the work's must not lead the test to its own files, even where none of the work's code runs."""
         path, kinds = use.path, self.kinds
         if within(path, [*self.tests, LOGS]) or is_hidden(path, self.hidden) or "D" in use.flags:
-            return "D" in use.flags and use.changes
+            return "D" in use.flags and (use.changes or use.how == "s") and not within(path, [*self.tests, LOGS])
         if use.changes:
             self._written_by_link.add(path)
-            if "L" in use.flags and not process.touched:  # the test would write to a file of the work's choice
+            if "L" in use.flags and not process.runs_work:  # the test would write to a file of the work's choice
                 return self._did(process, use, change=True) and kinds.baseline.by_oracle
             return use.is_work or not use.exists or not kinds.of(path, added=False)
         if use.is_held:

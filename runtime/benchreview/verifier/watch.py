@@ -16,7 +16,7 @@ MAX_DENIED = 20
 
 _INERT = ("/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/localtime", "/etc/nsswitch.conf")
 """Nearly every process reads these, and none can make it run other code without a file that is watched."""
-_VERBS = {"r": "read", "x": "run", "w": "write", "c": "create", "d": "remove", "a": "alter", "l": "list"}
+_VERBS = {"r": "read", "x": "run", "w": "write", "c": "create", "d": "remove", "a": "alter", "l": "list", "s": "reach"}
 
 
 @dataclass
@@ -74,7 +74,8 @@ class Watch:
             if "__pycache__" not in use.path:
                 self._deny(f"{_VERBS[use.how]} {use.path}" + (f" through its link {use.link}" if use.link else ""))
             return False
-        (self._on_change if use.changes else self._on_read)(process, use)
+        if use.how != "s":
+            (self._on_change if use.changes else self._on_read)(process, use)
         return True
 
     def _process(self, pid: str) -> Process:
