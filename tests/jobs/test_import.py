@@ -10,8 +10,6 @@ from hypothesis import strategies as st
 from benchreview.common.errors import Refusal
 from benchreview.jobs.pages import find_pages
 from benchreview.jobs.similarity import mean_jaccard
-from benchreview.viewer import Library
-from benchreview.viewer.ranking import board_of
 from support.finished import harbor_trial, reviewer, state
 from support.model_server import MODELS, submit
 from support.tasks import make_task, write_files
@@ -74,7 +72,8 @@ def test_imported_pages_are_captured_once_judged_and_compared(bench, model_serve
     scored = bench("review", job, "-a", judges[1], "--json").json  # the missing page too, though nothing can fail
     assert (scored["pass_rate"], scored["policies"]) == (None, ["tests-blockers-quality-v1"])
     assert scored["mean_reward"] == pytest.approx(2 / 3)
-    assert board_of(Library(job).read()).metrics == ["reward", "judges"]
+    own = bench("results", job, "--json").json  # a later review never changes the job's own outcome
+    assert [trial["status"] for trial in own["trials"]] == ["unscored", "unscored", "failed"]
     assert state(job) == before
 
 

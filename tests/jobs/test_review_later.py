@@ -76,7 +76,11 @@ def test_a_second_time_pays_only_for_what_is_missing(bench, job, model_server, t
     assert [second["usage"][role]["output_tokens"] for role in ("agent", "reviewer", "judges")] == [0, 40, 40]
     assert server.answered == 4
 
-    assert bench(*flags, env=server.env).json == second == bench("results", "out", "--json").json
+    third = bench(*flags, env=server.env).json
+    assert third == bench("results", "out", "--json").json
+    for trial in (*second["trials"], *third["trials"]):  # each command adds facts, and changes nothing else
+        del trial["facts"], trial["finished_at"]
+    assert third == second
     assert server.answered == 4
     assert len(list((tmp_path / "out").rglob("review_report.json"))) == 6  # the failed ones are kept
 
