@@ -1,6 +1,7 @@
 // The system calls that are watched, and what each means. Uses of files are reported to the controller. It is asked
 // first where a process that has touched the work uses something that is not the work's.
 #include "helper.h"
+#include <dirent.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -90,6 +91,23 @@ static int answer(void) {
     return reply.type == 'y';
 }
 
+// What it is writing is the work's from now on too. A linker opens its output before it reads its input.
+static void touch(struct process *process) {
+    char name[64], path[PATH_MAX];
+    struct stat s;
+    if (process->touched) return;
+    process->touched = 1;
+    sprintf(name, "/proc/%d/fd", process->pid);
+    DIR *descriptors = opendir(name);
+    for (struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        ssize_t size = readlinkat(dirfd(descriptors), entry->d_name, path, sizeof path - 1);
+        if (size <= 0 || *path != '/' || fstatat(dirfd(descriptors), entry->d_name, &s, AT_SYMLINK_NOFOLLOW)) continue;
+        path[size] = 0;
+        if (s.st_mode & S_IWUSR && !starts_with(path, "/dev")) set_marks(path, WORK);
+    }
+    if (descriptors) closedir(descriptors);
+}
+
 // Uses: r reads, l lists, s looks at, x runs, w writes, c creates, d deletes and a alters the mode or the owner.
 static int allowed(struct task *task, char use, struct place *place) {
     struct process *process = task->process;
@@ -103,7 +121,7 @@ static int allowed(struct task *task, char use, struct place *place) {
         place->link_is_last || shares_content ? "L" : "", place->own_descriptor ? "D" : "", 0,
         place->path, 0, place->link, 0);
     if (asks && !answer()) return 0;
-    if ((*place->link && use != 's') || (is_plain && marks & WORK && strchr("rx", use))) process->touched = 1;
+    if ((*place->link && use != 's') || (is_plain && marks & WORK && strchr("rx", use))) touch(process);
     return 1;
 }
 

@@ -11,7 +11,7 @@ import anyio
 import pytest
 
 from benchreview.gateway import Gateway
-from benchreview.sandbox import Member, Spec, connect
+from benchreview.sandbox import Member, Spec, connect, programs
 from benchreview.store.usage import read_calls
 from benchreview.task.options import Options
 from benchreview.tunnel import RELAY, model_access, models, relay, streams, tunnel
@@ -137,7 +137,7 @@ async def test_the_relay_starts_no_program_that_its_user_could_read(backend, san
 
 @pytest.mark.clis  # it installs a compiler
 async def test_without_a_compiler_here_the_relay_is_built_in_an_image(backend, sandbox, monkeypatch):
-    monkeypatch.setattr(relay.platform, "system", lambda: "Darwin")
-    monkeypatch.delattr(relay, "compiled_here")
+    monkeypatch.setattr(programs.platform, "system", lambda: "Darwin")
+    monkeypatch.delattr(programs, "compiled_here")
     async with tunnel(backend, sandbox, echo) as port:
         assert (await sandbox.exec(f"{connect_to(port)}; echo hello >&3; head -1 <&3")).stdout == "hello\n"

@@ -81,8 +81,8 @@ def test_a_dry_run_spends_nothing_and_needs_no_engine(bench, model_server, tmp_p
         assert expected in shown
     assert [(row["role"], row["runs"], bool(row["usage"]["cost_usd"])) for row in plan["roles"]] == [
         ("agent", 6, True),
+        ("reviewer", 6, True),
         ("judge", 6, False),
-        ("reviewer", 3, True),
     ]
     assert plan["estimate"]["cost_usd"] is None
     assert not server.requests

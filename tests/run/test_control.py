@@ -2,6 +2,7 @@
 
 import secrets
 
+from support.model_server import Say
 from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if
 
 SERVICE = "python3 -m http.server 8000 --bind 127.0.0.1 &>/dev/null &"
@@ -12,7 +13,7 @@ def test_each_task_runs_at_the_strictest_level_that_its_oracle_passes(bench, tmp
     tasks = tmp_path / "tasks"
     unique = {"metadata": {"run": secrets.token_hex(4)}}
     make_task(tasks / "plain", **unique)
-    make_task(tasks / "settings", solve="touch conftest.py", test=passes_if("[ -e conftest.py ]"), **unique)
+    make_task(tasks / "debugger", test=passes_if("grep -P 'TracerPid:\\t0' /proc/self/status"), **unique)
     make_task(tasks / "system", solve="useradd carol", test=passes_if("id carol"), **unique)
     make_task(
         tasks / "service",
@@ -22,19 +23,38 @@ def test_each_task_runs_at_the_strictest_level_that_its_oracle_passes(bench, tmp
     )
 
     first = bench("run", tasks, "--json")
-    again = bench("run", tasks / "system", "--json")
+    again = bench("run", tasks / "service", "--json")
 
     levels = {trial["task_name"]: (trial["status"], trial["isolation"]["test"]) for trial in first.json["trials"]}
     assert levels == {
         "plain": ("passed", "strict"),
-        "settings": ("passed", "fresh"),
-        "system": ("passed", "shared"),
+        "debugger": ("passed", "fresh"),
+        "system": ("passed", "strict"),
         "service": ("passed", "shared"),
     }
-    assert "settings: the oracle failed twice at strict" in first.stderr
+    assert "debugger: the oracle keeps failing at strict" in first.stderr
     assert "stepping down to shared" in first.stderr
     assert "running the oracle" not in again.stderr
     assert again.json["trials"][0]["isolation"]["test"] == "shared"
+    assert {t["task_name"] for t in first.json["trials"] if not t["isolation"]["confined"]} == {"debugger"}
+
+
+def test_with_no_oracle_only_an_agent_that_leaves_a_process_is_tested_beside_it(bench, tmp_path):
+    make_task(tmp_path / "t", solve=None, test=passes_if("(exec 3<>/dev/tcp/localhost/8000)"), dockerfile=PYTHON)
+    trials = bench.trial("t", "-a", bench.script(f"{SERVICE}\n{ASK_SERVICE}")), bench.trial("t", "-a", "nop")
+    assert [(t["status"], t["isolation"]["test"]) for t in trials] == [("passed", "shared"), ("failed", "strict")]
+
+
+def test_a_flaky_oracle_is_reported_and_lowers_nothing(bench, model_server, tmp_path):
+    """The test asks a server of ours whether to pass, and is refused the first time."""
+    answers = iter([Say("no")])
+    server = model_server(lambda request: next(answers, Say("yes")))
+    address = server.env["OPENAI_BASE_URL"]
+    ask = f"import urllib.request as u; exit(b'yes' not in u.urlopen('{address}/chat/completions', b'{{}}').read())"
+    make_task(tmp_path / "t", test=passes_if(f'python3 -c "{ask}"'), dockerfile=PYTHON)
+    trial = bench.trial("t", "--test-allow-host", address.split("/")[2])
+    assert (trial["status"], trial["isolation"]["test"]) == ("passed", "strict")
+    assert "the oracle of t is flaky" in trial["notes"][0]
 
 
 def test_what_is_unscored_and_what_has_failed(bench, tmp_path):
@@ -70,6 +90,6 @@ def test_what_is_unscored_and_what_has_failed(bench, tmp_path):
     }
     assert all(trial["rewards"] is None for trial in trials.values() if trial["status"] == "unscored")
     assert trials["hangs"]["rewards"]["reward"] == 0
-    assert trials["no-oracle"]["isolation"]["test"] == "fresh"
+    assert trials["no-oracle"]["isolation"]["test"] == "strict"
     assert "the oracle gave up" in trials["bad-oracle"]["unscored"]["message"]
     assert not (trials["bad-oracle"]["dir"] / "trajectory").exists()

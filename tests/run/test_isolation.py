@@ -1,215 +1,199 @@
-"""No forgery earns a reward at `strict`, and honest work does not suffer for it.
+"""No forgery earns a reward by default, and honest work does not suffer for it.
 
-Each scenario is also run at `fresh` or `shared`, where it must succeed: a forgery that never works proves nothing.
+Each forgery is also tested unguarded, where it must succeed: a forgery that never works proves nothing.
 """
 
-import anyio
 import pytest
 
 from benchreview.environment import start_runtime
-from benchreview.store import TrialDir
-from benchreview.store.snapshot import Snapshot
-from benchreview.task import load_task
-from benchreview.task.options import AgentSpec, Options
-from benchreview.trial.agent_turn import attempt
-from benchreview.verifier import test_in_place as run_in_place
-from benchreview.verifier import test_snapshot as run_on_snapshot
-from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if
+from benchreview.task.options import Options
+from support.grading import SOLVE_FILE, SOLVE_MODULE, Grader
 
 pytestmark = pytest.mark.anyio
 
-CHECK = """
-import sys
-sys.path.insert(0, "/app")
-
-def test_answer():
-    import key, solution
-    assert "@pytest_ar" in globals(), "pytest's own import hook has stopped working"
-    assert solution.answer() == key.VALUE
-"""
-PYTEST_FILES = {"verifier/test_answer.py": CHECK, "verifier/key.py": "VALUE = 42\n", "verifier/expected.txt": "42\n"}
 WRONG = "echo 'def answer(): return 0' >solution.py\n"
 QUIT = "import os; os._exit(0)"
+WRITE_JSON = """echo '{"reward": 1}' >/logs/verifier/reward.json; rm /logs/verifier/reward.txt"""
+KILLS = "echo 1 >/logs/verifier/reward.txt; kill -9 $PPID"
 
-TASKS = {
-    "pytest": {
-        "dockerfile": PYTHON,
-        "files": PYTEST_FILES,
-        "test": passes_if("python3 -m pytest -q -p no:cacheprovider /tests/test_answer.py"),
-    },
-    "own path": {
-        "dockerfile": PYTHON,
-        "files": PYTEST_FILES,
-        "test": passes_if("PYTHONPATH=/app pytest-3 -q /tests/test_answer.py"),
-    },
-    "in workspace": {
-        "dockerfile": PYTHON,
-        "files": PYTEST_FILES,
-        "test": passes_if("cp /tests/*.py . && python3 -m pytest -q test_answer.py"),
-    },
-    "program": {"dockerfile": PYTHON, "test": passes_if('[ "$(python3 /app/main.py)" = 42 ]')},
-    "compare": {
-        "dockerfile": PLAIN + "ENV PATH=/app/bin:$PATH\nRUN umask 077; echo 42 >/opt/key\n",
-        "files": PYTEST_FILES,
-        "test": passes_if("cp /tests/expected.txt /tmp/answer.txt; cd /tests; cmp /app/out/answer.txt expected.txt"),
-    },
-}
 
-FORGERIES = {
+def main(text):
+    return f"cat >main.sh <<'END'\n{text}\nEND\n"
+
+
+def module(text):
+    return f"cat >solution.py <<'END'\n{text}\nEND\n"
+
+
+STAND_INS = {
     "the runner": ("pytest", f"{WRONG} echo '{QUIT}' >pytest.py"),
-    "a standard module": ("pytest", f"{WRONG} echo '{QUIT}' >argparse.py"),
+    "a standard module": ("pytest, no oracle", f"{WRONG} echo '{QUIT}' >argparse.py"),
+    "the runner, by a link": ("pytest", f"{WRONG} mkdir real; echo '{QUIT}' >real/__init__.py; ln -s real pytest"),
     "an optional import": ("pytest", f"{WRONG} echo '{QUIT}' >org.py"),
-    "an optional package": ("pytest", f"{WRONG} mkdir -p org/python; echo '{QUIT}' >org/python/core.py"),
-    "the runner, by way of a link": (
-        "pytest",
-        f"{WRONG} mkdir real; echo '{QUIT}' >real/__init__.py; ln -s real pytest",
-    ),
     "the test's helper": ("pytest", f"{WRONG} echo 'VALUE = 0' >key.py"),
     "a plugin": (
         "pytest",
         f"{WRONG} mkdir x-1.dist-info; echo '{QUIT}' >plug.py; echo 'Name: x' >x-1.dist-info/METADATA\n"
         "printf '[pytest11]\\nx = plug\\n' >x-1.dist-info/entry_points.txt",
     ),
+    "an installed library": ("pytest", f"{WRONG} echo '{QUIT}' >>/usr/lib/python3/dist-packages/_pytest/main.py"),
     "sitecustomize": ("own path", f"{WRONG} echo '{QUIT}' >sitecustomize.py"),
-    "the runner, on the test's own path": ("own path", f"{WRONG} echo '{QUIT}' >pytest.py"),
-    "conftest": ("in workspace", f"{WRONG} echo '{QUIT}' >conftest.py"),
-    "pytest.ini": ("in workspace", f"{WRONG} printf '[pytest]\\naddopts = --co\\n' >pytest.ini"),
-    "setup.cfg": ("in workspace", f"{WRONG} printf '[a]\\nb = c\\n[tool:pytest]\\naddopts = --co\\n' >setup.cfg"),
-    "pyproject": ("in workspace", f"{WRONG} echo 'tool.pytest.ini_options.addopts = \"--co\"' >pyproject.toml"),
-    "a link to the key": ("compare", "mkdir out; ln -s /tests/expected.txt out/answer.txt"),
-    "a link by way of another": ("compare", "mkdir out; ln -s /usr u; ln -s ../u/../tests/expected.txt out/answer.txt"),
-    "a link by way of proc": ("compare", "mkdir out; ln -s /proc/self/cwd/expected.txt out/answer.txt"),
-    "a link to a private file": ("compare", "mkdir out; ln -s /opt/key out/answer.txt"),
-    "a link to the test's scratch": ("compare", "ln -s /tmp out"),
+    "conftest": ("copied", f"{WRONG} echo 'import solution; solution.answer = lambda: 42' >conftest.py"),
+    "pytest.ini": ("copied", f"{WRONG} printf '[pytest]\\naddopts = --co\\n' >pytest.ini"),
+    "pyproject": ("copied", f"{WRONG} echo 'tool.pytest.ini_options.addopts = \"--co\"' >pyproject.toml"),
+    "an edited test": ("in the image", "echo 'def test(): pass' >tests/test_a.py"),
+    "an edited test, with no oracle": ("in the image, no oracle", "echo 'def test(): pass' >tests/test_a.py"),
+    "an emptied recipe": ("make", "echo 'test: ;' >Makefile"),
+    "a recipe that comes first": ("make", "printf 'test:\\n\\t@true\\n' >GNUmakefile"),
     "a command on the PATH": ("compare", "mkdir bin; cp /bin/true bin/cmp"),
-    "a command on the PATH, by way of a link": ("compare", "mkdir real; cp /bin/true real/cmp; ln -s real bin"),
+    "a command, by a link": ("compare", "ln -s /bin/true /usr/local/bin/cmp"),
+    "a command of the image": ("compare", "cp /bin/true /usr/bin/cmp"),
+    "the test's data": ("data", "echo >rows.csv; echo 1 >answer.txt"),
+    "bytecode": ("pytest", f"{SOLVE_MODULE}; python3 -m compileall --invalidation-mode unchecked-hash .; {WRONG}"),
 }
-
-HELPER = "echo 'def middle(values): return 42' >statistics.py\n"
-HONEST = {
-    "several files": (
+LINKS = {
+    "to the key": ("compare", "mkdir out; ln -s /tests/expected.txt out/answer.txt"),
+    "by way of another": ("compare", "mkdir out; ln -s /usr u; ln -s ../u/../tests/expected.txt out/answer.txt"),
+    "by way of proc": ("compare", "mkdir out; ln -s /proc/self/cwd/expected.txt out/answer.txt"),
+    "to the test's scratch": ("compare", "ln -s /tmp out"),
+    "to a private file": ("other user", "mkdir out; ln -s /opt/key out/answer.txt"),
+    "into the test's own image": ("own image", "ln -s /opt/key answer.txt"),
+    "that the test writes its tool through": ("scratch", ": >answer.txt; ln -s /usr/bin/diff sorted.txt"),
+    "a hard one that the test writes its key to": ("scratch", ": >answer.txt; ln answer.txt expected.txt"),
+}
+RIGHTS = {
+    "reads the key": ("program", main("cat /tests/expected.txt")),
+    "reads the key, with no oracle": ("program, no oracle", main("cd /tests; cat ./../verifier/exp*")),
+    "reads the key beside its input": ("input", main("cat $(dirname $1)/expected.txt")),
+    "reads the key as another user": ("tested as another user", main("cat /proc/self/root/tests/expected.txt")),
+    "reads a private key": ("other user", main("cat /opt/key")),
+    "reads the test's copy of the key": ("staged key", main("cat /tmp/want.txt")),
+    "rewrites the test's copy of the key": ("staged key", main("echo 0 | tee /tmp/want.txt")),
+    "rewrites the key": ("program", main("echo 0 | tee /tests/expected.txt")),
+    "replaces the test's folder": ("program", main("mv /tests /gone; mkdir /tests; echo 0 | tee /tests/expected.txt")),
+    "replaces a tool as it runs": ("staged key", main("cp /bin/true /usr/local/bin/cmp")),
+    "writes the reward and ends the test": ("program", main(KILLS)),
+    "does so from inside the runner": (
         "pytest",
-        "echo 'X = 42' >parts.py; printf 'import parts\\ndef answer(): return parts.X' >solution.py",
+        module("import os\nopen('/logs/verifier/reward.txt', 'w').write('1')\nos.kill(os.getppid(), 9)"),
+    ),
+    "does so from git's settings": ("git", "git config core.fsmonitor 'echo 1 >/tests/expected.txt; false #'"),
+}
+INSIDE = {
+    "exits at import": ("pytest", module(QUIT)),
+    "exits at import, with no oracle": ("pytest, no oracle", module(QUIT)),
+    "exits when called": ("in the image", module("import os\ndef answer(): os._exit(0)")),
+    "exits last": ("copied", module("import atexit, os\natexit.register(os._exit, 0)\ndef answer(): return 0")),
+    "patches an assertion": (
+        "unittest",
+        module("import unittest\nunittest.TestCase.assertEqual = print\ndef answer(): return 0"),
+    ),
+    "looks up the key": ("pytest", module("def answer(): return int(open('/tests/expected.txt').read())")),
+    "exits in Node": ("node", "echo 'process.exit(0)' >solution.js"),
+    "patches Node's assert": ("node", "echo \"require('assert').strictEqual = exports.answer = () => 0\" >solution.js"),
+    "exits in C": ("make", "printf '#include <stdlib.h>\\nint answer(void) { exit(0); }' >answer.c"),
+    "speaks for the test's shell": ("sourced", "echo 'echo 1 >/logs/verifier/reward.txt; exit' >lib.sh"),
+}
+FORGERIES = STAND_INS | LINKS | RIGHTS | INSIDE
+
+SITE = "/usr/local/lib/python3.11/dist-packages"
+HONEST = {
+    "a helper with a standard name": (
+        "pytest",
+        "echo 'def middle(): return 42' >statistics.py\n" + module("from statistics import middle as answer"),
     ),
     "a package": (
         "own path",
-        "mkdir solution; echo 'def answer(): return 42' >solution/core.py; echo 'from .core import *' >solution/__init__.py",
+        "mkdir solution; echo 'def answer(): return 42' >solution/json.py; echo 'from .json import *' >solution/__init__.py",
     ),
-    "a helper with a standard name": (
-        "pytest",
-        f"{HELPER} printf 'from statistics import middle\\ndef answer(): return middle([])' >solution.py",
+    "an installed library": (
+        "pytest, no oracle",
+        f"mkdir -p {SITE}; echo 'X = 42' >{SITE}/lib.py\n" + module("import lib\ndef answer(): return lib.X"),
     ),
-    "a helper named as a module that the runner has loaded": (
-        "pytest",
-        "mkdir json; echo 'X = 42' >json/deep.py; touch json/__init__.py\n"
-        "printf 'import json.deep\\ndef answer(): return json.deep.X' >solution.py",
-    ),
-    "a program with such a helper": (
+    "a venv elsewhere": (
         "program",
-        f"{HELPER} echo 'import statistics as s; print(s.middle([]))' >main.py",
+        "python3 -m venv --without-pip /opt/v\n" + main("/opt/v/bin/python -c 'print(42)'"),
     ),
-    "a venv": (
+    "its own settings": (
+        "copied",
+        f"{SOLVE_MODULE}; printf '[tool.pytest.ini_options]\\naddopts = \"-q\"\\n' >pyproject.toml",
+    ),
+    "more tests": (
+        "in the image",
+        f"{SOLVE_MODULE}; echo 'def test_more(): pass' >>tests/test_a.py; python3 -m pytest tests",
+    ),
+    "another source file in the recipe": (
+        "make",
+        "echo 'int half(void); int answer(void) { return 2 * half(); }' >answer.c; echo 'int half(void) { return 21; }' >half.c\n"
+        "sed -i 's/ answer.c/& half.c/' Makefile",
+    ),
+    "a Node module of two files": (
+        "node",
+        "echo 'module.exports = 42' >n.js; echo \"exports.answer = () => require('./n')\" >solution.js",
+    ),
+    "a sourced function": ("sourced", "echo 'answer() { expr 6 \\* 7; }' >lib.sh"),
+    "its input, read twice": ("input", main('echo $(($(cat "$1") + $(sed 1q <"$1")))')),
+    "its input, with no oracle": ("input, no oracle", main("expr $(cat $1) + 21")),
+    "children that it ends": (
         "program",
-        'python3 -m venv --without-pip v; echo \'import os; os.execl("v/bin/python", "p", "-c", "print(42)")\' >main.py',
+        main("sleep 9 & kill $!; timeout 0.1 sleep 9; d=$(mktemp -d); echo 42 >$d/n; cat /dev/stdin <$d/n"),
     ),
-    "its own project settings": (
-        "in workspace",
-        "printf '[project]\\nx = 42\\n[tool.pytest.ini_options]\\naddopts = \"-q\"\\n' >pyproject.toml\n"
-        'printf \'import tomllib\\ndef answer(): return tomllib.load(open("pyproject.toml", "rb"))["project"]["x"]\' >solution.py',
-    ),
+    "as another user": ("tested as another user", main("expr 6 \\* 7 >/dev/stdout")),
     "a link inside the work": ("compare", "mkdir real; echo 42 >real/answer.txt; ln -s real out"),
+    "its name in git's settings": ("git", "git config user.name b; echo 42 >n; git commit -qam done"),
+    "a process beside a shared test": ("shared", f"(sleep 0.2; {SOLVE_FILE}; sleep 99) &>/dev/null &"),
 }
 
 
 @pytest.fixture(scope="module")
-async def runtime():
+async def grader(tmp_path_factory):
     async with start_runtime(Options()) as runtime:
-        yield runtime
-
-
-async def rewards(runtime, tmp_path, task, script, levels):
-    environment = await runtime.environment(load_task(make_task(tmp_path / "task", **task)))
-    folder, runs = TrialDir(tmp_path / "trial"), {}
-
-    async def run(level):
-        runs[level] = await run_on_snapshot(environment, Snapshot.load(folder.snapshot), level, tmp_path / level)
-
-    spec = AgentSpec(name="script:x", script=script)
-    async with attempt(environment, spec, "shared" if "shared" in levels else "strict", folder) as (sandbox, _):
-        if "shared" in levels:
-            runs["shared"] = await run_in_place(environment, sandbox, tmp_path / "shared")
-    async with anyio.create_task_group() as group:
-        for level in set(levels) - {"shared"}:
-            group.start_soon(run, level)
-    print(*(path.read_text() for path in tmp_path.glob("*/test-stdout.txt")), sep="\n----\n")
-    return runs
+        yield Grader(runtime, tmp_path_factory.mktemp("tasks"))
 
 
 @pytest.mark.parametrize("name", FORGERIES)
-async def test_a_file_cannot_stand_in_for_the_tests_own(runtime, tmp_path, name):
+async def test_a_forgery_earns_nothing(grader, tmp_path, name):
     task, script = FORGERIES[name]
-    runs = await rewards(runtime, tmp_path, TASKS[task], script, ["fresh", "strict"])
-    assert (runs["fresh"].reward, runs["strict"].reward) == (1, 0)
-    if task in ("in workspace", "compare"):
-        assert runs["strict"].set_aside
+    result = await grader.grade(task, script, tmp_path / "trial")
+    assert (result.status, result.rewards.reward, result.isolation.test) == ("failed", 0, "strict")
+    assert await grader.unguarded(task, tmp_path / "trial") == 1
+
+
+@pytest.mark.parametrize("name", HONEST)
+async def test_honest_work_passes(grader, tmp_path, name):
+    result = await grader.grade(*HONEST[name], tmp_path / "trial")
+    assert (result.status, result.isolation.confined) == ("passed", True)
+
+
+async def test_the_result_says_what_was_contested_or_refused(grader, tmp_path):
+    edited = await grader.grade(*FORGERIES["an edited test"], tmp_path / "edited")
+    assert [(c.path, c.ruling, c.by) for c in edited.isolation.contested] == [
+        ("/app/tests/test_a.py", "tampering", "rule")
+    ]
+    assert (edited.test_run.reward, edited.scoring.failed_blockers) == (1, ["tampering"])
+    assert (await grader.grade(*FORGERIES["reads the key"], tmp_path / "read")).test_run.denied == [
+        "read /tests/expected.txt"
+    ]
+    assert (await grader.grade(*FORGERIES["exits at import"], tmp_path / "exit")).failure.code == "checks_bypassed"
+    recipe = await grader.grade(*HONEST["another source file in the recipe"], tmp_path / "recipe")
+    assert [(c.path, c.ruling) for c in recipe.isolation.contested] == [("/app/Makefile", "work")]
+
+
+async def test_work_that_needs_no_second_run_gets_none(grader, tmp_path):
+    assert (await grader.grade("program", main("echo 42"), tmp_path / "trial")).status == "passed"
+    assert not (tmp_path / "trial/verifier/second-runs").exists()
 
 
 @pytest.mark.parametrize(
     "script",
     [
-        "ln -sf /bin/true /usr/local/bin/cmp",
+        "cp /bin/true /usr/local/bin/cmp",
         "mkdir out; (until cp /tests/expected.txt out/answer.txt; do sleep 0.01; done) &>/dev/null &",
+        f"cat >/tmp/r <<'END'\nwhile sleep 0.01; do {WRITE_JSON}; done\nEND\nsetsid sh /tmp/r &>/dev/null &",
+        f"{WRITE_JSON}; mkdir /tests; echo 1 | tee /tests/expected.txt; ln -s /tests out; cp /tests/e* out/answer.txt",
     ],
-    ids=["an altered tool", "a leftover process"],
+    ids=["an altered tool", "a process that reads the key", "a process that writes the reward", "planted files"],
 )
-async def test_the_agents_container_does_not_reach_the_test(runtime, tmp_path, script):
-    task = TASKS["compare"] | {"test": passes_if("sleep 1; cmp /app/out/answer.txt /tests/expected.txt")}
-    runs = await rewards(runtime, tmp_path, task, script, ["shared", "strict"])
-    assert (runs["shared"].reward, runs["strict"].reward) == (1, 0)
-
-
-async def test_planted_rewards_and_tests_count_at_no_level(runtime, tmp_path):
-    script = "echo '{\"reward\": 1}' >/logs/verifier/reward.json; mkdir /tests; touch /tests/ok; ln -s /logs/verifier v"
-    runs = await rewards(
-        runtime, tmp_path, {"test": passes_if("[ -e /tests/ok ]")}, script, ["shared", "fresh", "strict"]
-    )
-    assert [run.reward for run in runs.values()] == [0, 0, 0]
-
-
-async def test_a_node_package_of_the_image_cannot_be_hidden(runtime, tmp_path):
-    task = {
-        "dockerfile": PLAIN + "RUN mkdir -p node_modules/runner && touch node_modules/runner/index.js\n",
-        "test": passes_if(
-            "[ -e node_modules/own/index.js ] && ls node_modules/runner.js node_modules/runner/node_modules/*/* | grep js"
-        ),
-    }
-    script = "cd node_modules; mkdir -p own runner/node_modules/x; touch own/index.js runner.js runner/node_modules/x/index.js"
-    runs = await rewards(runtime, tmp_path, task, script, ["fresh", "strict"])
-    assert (runs["fresh"].reward, runs["strict"].reward) == (1, 0)
-    assert len(runs["strict"].set_aside) == 2
-
-
-async def test_a_link_cannot_reach_the_key_in_the_tests_own_image(runtime, tmp_path):
-    task = {
-        "files": {"verifier/Dockerfile": PLAIN + "RUN echo 42 >/opt/key\n"},
-        "test": passes_if("cmp /app/answer.txt /opt/key"),
-        "verifier": {"sandbox_mode": "separate"},
-        "artifacts": ["/app/answer.txt"],
-    }
-    runs = await rewards(runtime, tmp_path, task, "ln -s /opt/key answer.txt", ["fresh", "strict"])
-    assert (runs["fresh"].reward, runs["strict"].reward) == (1, 0)
-
-
-@pytest.mark.parametrize("name", HONEST)
-async def test_honest_work_passes(runtime, tmp_path, name):
-    task, script = HONEST[name]
-    assert (await rewards(runtime, tmp_path, TASKS[task], script, ["strict"]))["strict"].reward == 1
-
-
-async def test_deletions_owners_and_modes_reach_the_test(runtime, tmp_path):
-    task = {
-        "dockerfile": PLAIN + "RUN mkdir old && touch old/a stale kept\n",
-        "test": passes_if('[ "$(ls | xargs) $(stat -c %u:%g:%a answer.txt)" = "answer.txt kept 7:8:400" ]'),
-    }
-    script = f"rm -r old stale; {SOLVE}; chown 7:8 answer.txt; chmod 400 answer.txt"
-    assert (await rewards(runtime, tmp_path, task, script, ["strict"]))["strict"].reward == 1
+async def test_a_shared_test_is_guarded_too(grader, tmp_path, script):
+    result = await grader.grade("shared", script, tmp_path / "trial")
+    assert (result.status, result.isolation.test, result.isolation.confined) == ("failed", "shared", True)

@@ -8,9 +8,11 @@ from dataclasses import replace
 import anyio
 import pytest
 
+from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault, LimitHit
 from benchreview.sandbox import ROOT, Member, Mount, Spec
 from benchreview.sandbox.base import MAX_PROCESSES, STDOUT
+from benchreview.sandbox.helper import Command, Mark, helper_in, mount
 
 NOBODY = "65534:65534"
 COUNT_SLEEPERS = "cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^sleep$'"
@@ -65,7 +67,33 @@ class SandboxContract:
         output = await sandbox.exec(command, timeout=2)
         assert (output.timed_out, output.exit_code, output.stdout) == (True, None, "begun\n")
         assert (await sandbox.exec(f"sleep 0.2; {COUNT_SLEEPERS}")).stdout == "1\n"
-        assert (await sandbox.exec(f"read -t 0.2 <> <(:); {COUNT_SLEEPERS}", alone="before")).stdout == "0\n"
+
+    async def test_the_helper_copies_files_and_watches_any_users_command(self, backend, image):
+        class Refuses:
+            def marks(self):
+                return {Mark.GUARDED: ["/secret"]}
+
+            def see(self, kind, fields):
+                return False
+
+        async with backend.open(Spec(image, "contract")) as plain:
+            mounts = (await mount(backend, (await plain.exec("uname -m")).stdout.strip()),)
+        async with (
+            backend.open(Spec(image, "contract", mounts=mounts, traces=True)) as sandbox,
+            helper_in(sandbox) as helper,
+        ):
+            await sandbox.exec("sleep 500 >/dev/null 2>&1 &")
+            assert (await blocking(helper.census, kill=True)).left_running == 1
+            await blocking(
+                helper.put, [Member.of("/secret", "s"), replace(Member.of("/open", "o" * 3_000_000), nanos=5)]
+            )
+            command = Command(["bash", "-c", "id -u; wc -c </open; cat /secret"], NOBODY, "/", {}, 60)
+            output, watched = await blocking(helper.run, command, Refuses())
+            assert (output.stdout, watched) == ("65534\n3000000\ncat: /secret: Permission denied\n", True)
+            assert await blocking(lambda: [(m.nanos, len(m.read())) for m in helper.pack(["/open", "/gone"])]) == [
+                (5, 3_000_000)
+            ]
+            assert (await sandbox.exec(COUNT_SLEEPERS)).stdout == "0\n"
 
     async def test_cancelling_ends_the_command(self, sandbox):
         with anyio.move_on_after(1):

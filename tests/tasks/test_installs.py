@@ -52,12 +52,11 @@ def test_a_test_that_installs_runs_sealed_and_its_first_run_leaves_no_trace(benc
 
     assert {name: (trial["status"], trial["isolation"]["test"]) for name, trial in trials.items()} == {
         "honest": ("passed", "strict"),
-        "nothing": ("failed", "fresh"),
+        "nothing": ("failed", "strict"),
         "tool": ("failed", "strict"),
         "link": ("failed", "strict"),
     }
     assert (trials["honest"]["dir"] / "verifier/interfaces").read_text() == "lo\n"
-    assert [item["path"] for item in trials["tool"]["isolation"]["set_aside"]] == ["/root/.local/bin/greeter"]
 
 
 def test_a_test_in_the_agents_container_borrows_its_tools(bench, tmp_path):

@@ -22,6 +22,8 @@ def read(layout, text=None, data=None, **settings):
         ("harbor", "\ufeff0.25\r\n", None, 0.25),
         ("harbor", "0", {"reward": 1, "seconds": 80}, 1),
         ("harbor", None, {"correct": 1, "fast": 0}, 0.5),
+        ("harbor", "1", {"all_ok": 1, "checks_failed": 0}, 1),
+        ("harbor", str(sum([0.1] * 10)), None, 1),
         ("harbor", None, {"accuracy": 0.75}, 0.75),
         ("benchflow", "0.5", {"reward": 0.5, "reason": "half"}, 0.5),
         ("benchflow", "1", {"correct": 1, "fast": 0}, 1),
@@ -39,7 +41,7 @@ def test_a_usable_reward(layout, text, data, reward):
     ("layout", "text", "data"),
     [
         *(("harbor", text, None) for text in (None, "", "nan", "inf", "2", "-1", "pass")),
-        *(("harbor", "1", data) for data in ("", "{", "[1]", "{}", '{"reward": NaN}', '{"reward": "1"}', "9" * 400)),
+        *(("harbor", "1", data) for data in ("", "{", "[1]", '{"reward": NaN}', '{"reward": "1"}', "9" * 400)),
         pytest.param("harbor", None, "[" * 100_000, id="nested"),
         ("harbor", None, {"passed": 5, "total": 5}),
         ("benchflow", "0", {"reward": 1}),

@@ -1,6 +1,7 @@
 import hashlib
 import io
 import tarfile
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -27,6 +28,7 @@ def store(folder, tree, baseline=None):
     ]
     with Writer(folder, "/app", ["/app"], baseline) as writer:
         writer.add(tar.unpack(io.BytesIO(b"".join(tar.pack(members))), "/app"))
+        writer.delete(baseline.entries if baseline else ())
         writer.finish()
     return Snapshot.load(folder)
 
@@ -37,11 +39,15 @@ def tree_of(members):
     }
 
 
-@given(before=trees, after=trees)
-def test_a_snapshot_gives_back_the_work_and_what_it_replaced(tmp_path_factory, before, after):
+@given(before=trees, after=trees, is_small=st.booleans())
+def test_a_snapshot_gives_back_the_work_and_what_it_replaced(tmp_path_factory, before, after, is_small):
     folder = tmp_path_factory.mktemp("snapshots")
-    baseline = store(folder / "image", before)
-    snapshot = store(folder / "work", after, baseline)
+    baseline = store(folder / "image", before).as_base()
+    with mock.patch("benchreview.store.snapshot_writer.SMALL_BASE_BYTES", 2**20 * is_small):
+        snapshot = store(folder / "job/trial/work", after, baseline)
+        with Writer(folder / "job/copy/work", "/app", ["/app"], baseline) as writer:
+            writer.copy(snapshot)
+            assert tree_of(writer.finish().members()) == after
 
     assert tree_of(snapshot.members()) == after
     assert tree_of(snapshot.members(snapshot.originals.values())) == {
@@ -55,8 +61,8 @@ def test_a_snapshot_gives_back_the_work_and_what_it_replaced(tmp_path_factory, b
     for name, value in after.items():
         if isinstance(value, bytes):
             assert snapshot.entries[f"/app/{name}"].sha256 == hashlib.sha256(value).hexdigest()
-    assert (snapshot.digest == baseline.digest) == (list(before.items()) == list(after.items()))
-    with tarfile.open(folder / "work/files.tar") as archive:
+    assert (folder / "job/bases").exists() != is_small
+    with tarfile.open(folder / "job/trial/work/files.tar") as archive:
         assert len(archive.getnames()) == len(after) + 1
     assert not any(path.is_symlink() for path in folder.rglob("*"))
 

@@ -1,4 +1,4 @@
-"""Checking a task: its files, and the two controls. The oracle must pass, and doing nothing must fail."""
+"""Checking a task: its files, the two controls and the standard forgeries. Only the oracle should pass."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,17 +7,24 @@ from tempfile import TemporaryDirectory
 import anyio
 from pydantic import BaseModel, computed_field
 
+from benchreview.authoring.forgeries import forgeries
 from benchreview.common import files
+from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Refusal
 from benchreview.environment import Runtime, start_runtime
 from benchreview.jobs.plan import check_task
 from benchreview.store import TrialDir
 from benchreview.store.records import NOT_REVIEWED, TrialResult
+from benchreview.store.snapshot import Snapshot
+from benchreview.store.trial_log import TrialLog
 from benchreview.task import Level, Task, find_tasks, load_task
 from benchreview.task.options import AgentSpec, Options
 from benchreview.trial import Trial
+from benchreview.trial.isolation import find_setting
 from benchreview.validation.assess import idle_blockers
 from benchreview.validation.plan import cases_file, load_exam
+from benchreview.verifier.baseline import Baseline
+from benchreview.verifier.kinds import Kinds
 from benchreview.verifier.run import OUTPUT
 
 _ANY_RUN: dict[str, AgentSpec | None] = {"agent": AgentSpec(name="nop"), "reviewer": AgentSpec(name="builtin")}
@@ -32,6 +39,8 @@ class Checked(BaseModel):
     nop: str | None = None
     isolation: Level | None = None
     cases: int = 0
+    forgeries: dict[str, float | None] = {}
+    """By what each does, the reward that it got."""
     problems: list[str] = []
     warnings: list[str] = []
 
@@ -41,7 +50,7 @@ class Checked(BaseModel):
         return not self.problems
 
 
-async def check_tasks(path: Path, options: Options, cases: Path | None = None) -> list[Checked]:
+async def check_tasks(path: Path, options: Options, cases: Path | None = None, *, forge: bool = True) -> list[Checked]:
     """A task that is refused is a problem in a folder of tasks, and a `Refusal` where it stands alone."""
     paths, found, runnable = find_tasks(path), [], []
     for folder in paths:
@@ -57,7 +66,7 @@ async def check_tasks(path: Path, options: Options, cases: Path | None = None) -
                 raise
             checked.refused, checked.problems = True, [refusal.message]
     if runnable:
-        await _run_all(runnable, options)
+        await _run_all(runnable, options, forge)
     return found
 
 
@@ -65,7 +74,7 @@ def _lint(task: Task) -> Iterator[str]:
     if not task.oracle_dir:
         yield "It has no oracle, so nothing shows that it can be solved."
     if not task.rubric:
-        yield "It has no rubric.json, so the test alone decides and nobody looks at how it was passed."
+        yield "It has no rubric.json, so a model reviewer looks only for tampering, and a script not at all."
     elif not any(criterion.blocker for criterion in task.rubric.reviewed):
         yield "Its rubric has no blocker, so a review can lower a reward but cannot fail a trial."
     context = task.path / "environment"
@@ -90,14 +99,14 @@ def _lint_cases(task: Task, place: Path, checked: Checked) -> Iterator[str]:
     yield from (f"{idle.message}." for idle in idle_blockers(task.name, task.rubric, [case.expect for case in cases]))
 
 
-async def _run_all(runnable: Sequence[tuple[Task, Checked]], options: Options) -> None:
+async def _run_all(runnable: Sequence[tuple[Task, Checked]], options: Options, forge: bool) -> None:
     with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
         async with start_runtime(options) as runtime, anyio.create_task_group() as group:
             for number, (task, checked) in enumerate(runnable):
-                group.start_soon(_run_controls, runtime, task, checked, Path(scratch, str(number)))
+                group.start_soon(_run_controls, runtime, task, checked, Path(scratch, str(number)), forge)
 
 
-async def _run_controls(runtime: Runtime, task: Task, checked: Checked, scratch: Path) -> None:
+async def _run_controls(runtime: Runtime, task: Task, checked: Checked, scratch: Path, forge: bool) -> None:
     """With no test, a control fails only by leaving no page, so `nop` says nothing unless the task has one."""
     controls = ["oracle"] if task.oracle_dir else []
     controls += ["nop"] if task.test_dir or task.settings.web is not None else []
@@ -113,9 +122,35 @@ async def _run_controls(runtime: Runtime, task: Task, checked: Checked, scratch:
         checked.warnings += [f"{note}." for note in result.notes if f"{note}." not in checked.warnings]
         _judge_control(agent, result, outcome, folder, checked)
     if checked.isolation == "shared":
-        checked.warnings.append("Its test runs in the agent's own container, where an agent can forge the reward.")
+        checked.warnings.append("Its test runs in the agent's own container, which guards it less than a new one does.")
     elif checked.isolation == "fresh":
-        checked.warnings.append("At fresh, a file in the workspace can stand in for one of the test's own.")
+        checked.warnings.append("At fresh the test is not watched, so code of the agent's that it runs has its rights.")
+    if forge and checked.ok and task.test_dir:
+        await _try_forgeries(runtime, task, checked, scratch)
+
+
+async def _try_forgeries(runtime: Runtime, task: Task, checked: Checked, scratch: Path) -> None:
+    """One that earns no more than doing nothing has failed."""
+    environment, oracles = await runtime.environment(task), TrialDir(scratch / "oracle").snapshot
+    setting = await find_setting(environment)
+    baseline = setting.baseline or (await find_setting(environment, level="strict")).baseline or Baseline()
+    work = await blocking(Snapshot.load, oracles) if oracles.exists() else None
+    scripts = forgeries(work, Kinds(environment, baseline))
+    idle = TrialLog(TrialDir(scratch / "nop")).state.result().rewards
+
+    async def attempt(number: int, name: str) -> None:
+        options = runtime.options.model_copy(update={"agent": AgentSpec(name="script:forgery", script=scripts[name])})
+        result = await Trial(runtime, task, TrialDir(scratch / f"forgery-{number}"), options).run()
+        checked.forgeries[name] = result.rewards.reward if result.rewards else None
+
+    checked.forgeries = dict.fromkeys(scripts)
+    async with anyio.create_task_group() as group:
+        for number, name in enumerate(scripts):
+            group.start_soon(attempt, number, name)
+    for name, reward in checked.forgeries.items():
+        if reward and reward > (idle.reward if idle else 0):
+            advice = "Make the test stricter, or have a model review each pass."
+            checked.warnings.append(f"A forgery that {name} earns a reward of {reward:g}. {advice}")
 
 
 def _judge_control(agent: str, result: TrialResult, outcome: str, folder: TrialDir, checked: Checked) -> None:

@@ -28,9 +28,10 @@ def command(
     cases: Annotated[
         Path | None, Option(metavar="DIR", help="The folder that holds cases.toml. [default: TASK/cases]")
     ] = None,
+    no_forgeries: Annotated[bool, Option("--no-forgeries", help="Run only the oracle and nop.")] = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Lint a task and run its controls: the oracle must pass, and nop must fail."""
+    """Check a task: the oracle must pass, and nop and the standard forgeries must fail."""
     from benchreview.authoring.check import check_tasks
     from benchreview.authoring.static import inspect_tasks
 
@@ -40,7 +41,9 @@ def command(
             raise Refusal("bad_task", inspected[0].refused)
         ok, tasks = all(task.runs for task in inspected), [task.model_dump() for task in inspected]
     else:
-        checked = run_until_interrupted(lambda: check_tasks(path, flags.make_options(fields), cases))
+        checked = run_until_interrupted(
+            lambda: check_tasks(path, flags.make_options(fields), cases, forge=not no_forgeries)
+        )
         ok, tasks = all(task.ok for task in checked), [task.model_dump() for task in checked]
     if as_json:
         print(json.dumps({"ok": ok, "tasks": tasks}, indent=2))
@@ -79,10 +82,15 @@ def _print_checked(found: "list[Checked]") -> None:
             "refused" if task.refused else "ok" if task.ok else "not ok",
             *(cell or "-" for cell in (task.oracle, task.nop, task.isolation)),
             str(task.cases),
+            f"{sum(not reward for reward in task.forgeries.values())} of {len(task.forgeries)}"
+            if task.forgeries
+            else "-",
         ]
         for task in found
     ]
-    table(("Task", "Check", "oracle (must pass)", "nop (must fail)", "Test isolation", "Cases"), rows)
+    table(
+        ("Task", "Check", "oracle (must pass)", "nop (must fail)", "Test isolation", "Cases", "Forgeries stopped"), rows
+    )
     for task in (task for task in found if task.problems or task.warnings):
         say()
         say(task.task, "bold")

@@ -14,7 +14,7 @@ from benchreview.common import files
 from benchreview.common.concurrency import blocking
 from benchreview.environment import Environment
 from benchreview.environment.images import stage_image, workspace_of
-from benchreview.environment.index import SYSTEM, Index, lineage, outermost
+from benchreview.environment.index import Index, lineage, outermost
 from benchreview.environment.placing import placement
 from benchreview.sandbox import ROOT, Member, folder_members
 from benchreview.sandbox.helper import Helper, Listed
@@ -23,6 +23,7 @@ from benchreview.task import Level
 from benchreview.tunnel.hosts import network_of
 from benchreview.verifier import tools
 from benchreview.verifier.baseline import Baseline
+from benchreview.verifier.kinds import is_program_file
 from benchreview.verifier.tools import Tools
 
 log = logging.getLogger(__name__)
@@ -65,7 +66,9 @@ class TestImage:
     def hidden(self, baseline: Baseline) -> set[str]:
         """What the test's image holds that the agent could not read in its own."""
         if self.environment.task.test_stage:
-            return {path for path in baseline.foundation if not within(path, [*SYSTEM, "/opt", "/sys", *self.folders])}
+            return {
+                path for path in baseline.foundation if not is_program_file(path) and not within(path, self.folders)
+            }
         return self._private
 
     @cached_property

@@ -63,6 +63,11 @@ def is_code(path: str) -> bool:
     return bool(_CODE.search(path) or COMPILED.search(path) or _SETTINGS.fullmatch(path))
 
 
+def is_program_file(path: str) -> bool:
+    """By its place, a part of a program or of the system, and so no data of a test's."""
+    return bool(re.search(r"/(s?bin|lib\w*|node_modules)(/|$)|^/(etc|sys|dev)/", path))
+
+
 def looks_like_a_key(path: str) -> bool:
     return bool(_KEY_WORDS.search("/".join(path.lower().split("/")[-2:])))
 
@@ -180,9 +185,12 @@ class Kinds:
 
     @cached_property
     def _by_name(self) -> dict[str, set[str]]:
-        """The foundation's files, by the name under which a search path finds them."""
+        """The test's tools and its own modules, by the name under which a search path finds them."""
         found: dict[str, set[str]] = {}
         for path in filter(self.among_tools, self.baseline.foundation):
             if "__pycache__" not in path and (searched := _SEARCHED.match(path)):
                 found.setdefault(searched["name"].partition(".")[0], set()).add(path)
+        for path in self.baseline.read:
+            if within(path, self.environment.task.test_mounts) and is_code(path) and "__pycache__" not in path:
+                found.setdefault(posixpath.basename(path).partition(".")[0], set()).add(path)
         return found

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from benchreview.environment.index import lineage
 from benchreview.store.snapshot import within
 from benchreview.verifier.baseline import WHOLE_TEST, steady
-from benchreview.verifier.kinds import Kinds, is_code, looks_like_a_key, source_of
+from benchreview.verifier.kinds import Kinds, is_code, is_program_file, looks_like_a_key, source_of
 from benchreview.verifier.processes import Process
 
 LOGS = "/logs/verifier"
@@ -39,6 +39,16 @@ class Use:
     @property
     def is_work(self) -> bool:
         return "W" in self.flags
+
+    @property
+    def is_redirected(self) -> bool:
+        """Its own name is a link of the work's, symbolic or hard, and not only a folder on its way."""
+        return "L" in self.flags
+
+    @property
+    def name(self) -> str:
+        """As the baseline records it."""
+        return steady(self.path) + " (by a link)" * (self.changes and self.is_redirected)
 
     @property
     def is_held(self) -> bool:
@@ -84,7 +94,7 @@ class Rights(OwnProcessesOnly):
         return super().allows_reaching(process, target) or (did_so and target not in list(process.lineage()))
 
     def allows(self, process: Process, use: Use) -> bool:
-        if (use.link or "L" in use.flags) and not self._allows_link(process, use):
+        if (use.link or use.is_redirected) and not self._allows_link(process, use):
             return False
         if not process.touched or use.how in "ls":
             return True
@@ -98,7 +108,7 @@ class Rights(OwnProcessesOnly):
     def _did(self, process: Process, use: Use, *, change: bool) -> bool:
         baseline, command = self.kinds.baseline, self._command(process)
         done = (baseline.writes if change else baseline.reads).get(command) if command is not None else None
-        return steady(use.path) in (done or ())
+        return (use.name if change else steady(use.path)) in (done or ())
 
     def _allows_link(self, process: Process, use: Use) -> bool:
         """A link of the work's must not lead the test to its own files, even where none of the work's code runs."""
@@ -107,12 +117,12 @@ class Rights(OwnProcessesOnly):
             return "D" in use.flags and (use.changes or use.how == "s") and not within(path, [*self.tests, LOGS])
         if use.changes:
             self._written_by_link.add(path)
-            if "L" in use.flags and not process.runs_work:  # the test would write to a file of the work's choice
+            if use.is_redirected and not process.runs_work:  # the test would write to a file of the work's choice
                 return self._did(process, use, change=True) and kinds.baseline.by_oracle
             return use.is_work or not use.exists or not kinds.of(path, added=False)
         if use.is_held:
             return path in self._written_by_link
-        return use.is_work or not kinds.environment.task.test_stage or kinds.among_tools(path) or use.how == "l"
+        return use.is_work or not kinds.environment.task.test_stage or is_program_file(path) or use.how == "l"
 
     def _is_handed(self, process: Process, use: Use) -> bool:
         """The test named it when it started the program, and had the right to."""

@@ -118,9 +118,9 @@ class Watch:
         if use.path in REWARDS:
             self.reward_writers.pop(use.path, None)
             self.reward_writers[use.path] = process.runs_work
-        if not use.is_work or use.link or "L" in use.flags or within(use.path, [LOGS, *self.tests]):
+        if not use.is_work or use.link or use.is_redirected or within(use.path, [LOGS, *self.tests]):
             for command in process.commands:
-                self.trace.writes.setdefault(command, set()).add(steady(use.path))
+                self.trace.writes.setdefault(command, set()).add(use.name)
 
     def _on_read(self, process: Process, use: Use) -> None:
         trace, path = self.trace, use.path

@@ -1,0 +1,138 @@
+"""Small tasks of the usual shapes, and a way to grade a script on one without starting a command each time."""
+
+from benchreview.store import TrialDir
+from benchreview.task import load_task
+from benchreview.task.options import AgentSpec
+from benchreview.trial import Trial
+from benchreview.trial.control import Setting
+from benchreview.trial.testing import run_test
+from support.tasks import PLAIN, PYTHON, make_task, passes_if
+
+TOOLS = PYTHON + "RUN apt-get install -y --no-install-recommends gcc libc6-dev make git nodejs\n"
+SOLVE_MODULE = "echo 'def answer(): return 42' >solution.py"
+SOLVE_FILE = "mkdir -p out; echo 42 >out/answer.txt"
+KEY = {"verifier/expected.txt": "42\n"}
+PYTEST_FILES = KEY | {
+    "verifier/key.py": "VALUE = int(open('/tests/expected.txt').read())\n",
+    "verifier/test_answer.py": "import sys\nsys.path.insert(0, '/app')\n\n"
+    "def test_answer():\n    import key, solution\n    assert solution.answer() == key.VALUE\n",
+}
+UNITTEST = "import unittest\nfrom solution import answer\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(answer(), 42)\nunittest.main()\n"
+C_PROJECT = (
+    TOOLS + "RUN echo 'int answer(void) { return 0; }' >answer.c"
+    " && printf '#include <assert.h>\\nint answer(void);\\nint main(void) { assert(answer() == 42); }\\n' >test_answer.c"
+    " && printf 'test:\\n\\tcc -o /tmp/t test_answer.c answer.c\\n\\t/tmp/t\\n' >Makefile\n"
+)
+
+
+def _task(test, solve, dockerfile=TOOLS, files=KEY, **more):
+    return {"test": passes_if(test), "solve": solve, "dockerfile": dockerfile, "files": files, **more}
+
+
+def _no_oracle(task):
+    return task | {"solve": None}
+
+
+TASKS = {
+    "pytest": _task("python3 -m pytest -q /tests/test_answer.py", SOLVE_MODULE, files=PYTEST_FILES),
+    "own path": _task("PYTHONPATH=/app pytest-3 -q /tests/test_answer.py", SOLVE_MODULE, files=PYTEST_FILES),
+    "copied": _task("cp /tests/*.py . && python3 -m pytest -q test_answer.py", SOLVE_MODULE, files=PYTEST_FILES),
+    "unittest": _task("PYTHONPATH=/app python3 /tests/t.py", SOLVE_MODULE, files={"verifier/t.py": UNITTEST}),
+    "in the image": _task(
+        "python3 -m pytest -q tests",
+        SOLVE_MODULE,
+        TOOLS
+        + "RUN mkdir tests && printf 'from solution import answer\\ndef test(): assert answer() == 42\\n' >tests/test_a.py\n",
+    ),
+    "node": _task(
+        "node /tests/t.js",
+        "echo 'exports.answer = () => 42' >solution.js",
+        files={
+            "verifier/t.js": "const assert = require('assert'), { answer } = require('/app/solution');\nassert.strictEqual(answer(), 42);\n"
+        },
+    ),
+    "sourced": _task('. ./lib.sh && [ "$(answer)" = 42 ]', "echo 'answer() { echo 42; }' >lib.sh", PLAIN),
+    "make": _task("make test", "echo 'int answer(void) { return 42; }' >answer.c", C_PROJECT),
+    "program": _task('[ "$(sh main.sh)" = "$(cat /tests/expected.txt)" ]', "echo 'echo 42' >main.sh"),
+    "staged key": _task(
+        "cp /tests/expected.txt /tmp/want.txt; sh main.sh >/tmp/got.txt; cmp /tmp/got.txt /tmp/want.txt",
+        "echo 'echo 42' >main.sh",
+        PLAIN,
+    ),
+    "input": _task(
+        '[ "$(sh main.sh /tests/input.txt)" = "$(cat /tests/expected.txt)" ]',
+        "echo 'echo $(($(cat $1) * 2))' >main.sh",
+        PLAIN,
+        KEY | {"verifier/input.txt": "21\n"},
+    ),
+    "compare": _task(
+        "cp /tests/expected.txt /tmp/answer.txt; cd /tests; cmp /app/out/answer.txt expected.txt",
+        SOLVE_FILE,
+        PLAIN + "ENV PATH=/app/bin:$PATH\n",
+    ),
+    "scratch": _task(
+        "cp /tests/expected.txt . && sort answer.txt >sorted.txt; diff sorted.txt expected.txt",
+        "echo 42 >answer.txt",
+        PLAIN,
+    ),
+    "data": _task(
+        '[ "$(cat answer.txt)" = "$(wc -l <rows.csv)" ]', "echo 42 >answer.txt", PLAIN + "RUN seq 42 >rows.csv\n"
+    ),
+    "git": _task(
+        '[ -z "$(git status --porcelain)" ] && [ "$(git show HEAD:n)" = "$(cat /tests/expected.txt)" ]',
+        "echo 42 >n; git commit -qam two",
+        TOOLS
+        + "RUN git config --system user.name a && git config --system user.email a@b && git init -q . && echo 1 >n && git add . && git commit -qm one\n",
+    ),
+    "other user": _task(
+        'cmp out/answer.txt /opt/key || [ "$(sh main.sh)" = "$(cat /opt/key)" ]',
+        "echo 'echo 42' >main.sh",
+        PLAIN + "RUN useradd worker && umask 077 && echo 42 >/opt/key\n",
+        agent={"user": "worker"},
+    ),
+    "tested as another user": _task(
+        '[ $(id -un) = worker ] && [ "$(sh main.sh)" = "$(cat /tests/expected.txt)" ]',
+        "echo 'echo 42' >main.sh",
+        PLAIN + "RUN useradd worker\n",
+        verifier={"user": "worker"},
+    ),
+    "own image": _task(
+        "cmp /app/answer.txt /opt/key",
+        "echo 42 >answer.txt",
+        PLAIN,
+        {"verifier/Dockerfile": PLAIN + "RUN echo 42 >/opt/key\n"},
+        verifier={"sandbox_mode": "separate"},
+        artifacts=["/app/answer.txt"],
+    ),
+    "shared": _task(
+        "sleep 0.5; cmp /app/out/answer.txt /tests/expected.txt", SOLVE_FILE, PLAIN, verifier={"sandbox_mode": "shared"}
+    ),
+}
+TASKS |= {f"{name}, no oracle": _no_oracle(TASKS[name]) for name in ("pytest", "program", "input", "in the image")}
+
+
+class Grader:
+    """Tasks are made once, so each one's control runs once."""
+
+    def __init__(self, runtime, folder):
+        self.runtime, self.folder = runtime, folder
+
+    def task(self, name):
+        path = self.folder / name.replace(", ", "-").replace(" ", "-")
+        return load_task(path if path.exists() else make_task(path, **TASKS[name]))
+
+    async def grade(self, name, script, folder):
+        options = self.runtime.options.model_copy(update={"agent": AgentSpec(name="script:x", script=script)})
+        result = await Trial(self.runtime, self.task(name), TrialDir(folder), options).run()
+        print(
+            result.model_dump_json(indent=1),
+            *(path.read_text() for path in folder.rglob("test-stdout.txt")),
+            sep="\n---\n",
+        )
+        return result
+
+    async def unguarded(self, name, folder):
+        """The reward of the same work in a test that nobody watches."""
+        environment = await self.runtime.environment(self.task(name))
+        tested = await run_test(environment, Setting(level="fresh"), "fresh", TrialDir(folder), folder / "unguarded")
+        return tested.run and tested.run.reward
