@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from benchreview.review import Subject
 from benchreview.review.blind import PAGE_BYTES, blind, pages
 from benchreview.review.briefing import briefing
-from benchreview.review.citations import FalseCitation, check_citation, find_quote
+from benchreview.review.citations import FalseCitation, Ran, check_citation, find_quote, shows_the_work
 from benchreview.review.evidence import Evidence
 from benchreview.sandbox import Member
 from benchreview.store.records import Citation
@@ -50,9 +50,16 @@ def test_a_blank_quote_proves_nothing(blank):
     assert find_quote(blank, [b"a\nb"]) is None
 
 
-def gather(tmp_path, members):
+def members_of(files):
+    return [Member.of(f"/app/{name}", content) for name, content in files.items()]
+
+
+def gather(tmp_path, members, image=()):
+    with Writer(tmp_path / "base", "/app", ["/app"], None) as writer:
+        writer.add([Member("/app", "dir"), *image])
+        base = writer.finish().as_base()
     task = load_task(make_task(tmp_path / "t", rubric=RUBRIC))
-    with Writer(tmp_path / "snapshot", "/app", ["/app"], None) as writer:
+    with Writer(tmp_path / "snapshot", "/app", ["/app"], base) as writer:
         writer.add([Member("/app", "dir"), *members])
         writer.finish()
     missing = tmp_path / "none"
@@ -95,7 +102,7 @@ def test_a_path_in_any_of_its_forms(evidence, path):
 )
 def test_true_citations(evidence, fields):
     citation = Citation(**fields)
-    check_citation(citation, evidence, ["half-life  42.73 s"])
+    check_citation(citation, evidence, [Ran("./fit", "half-life  42.73 s")])
     assert citation.file == fields.get("path")
 
 
@@ -119,14 +126,75 @@ def test_true_citations(evidence, fields):
 )
 def test_false_citations(evidence, fields, reason):
     with pytest.raises(FalseCitation, match=reason):
-        check_citation(Citation(**fields), evidence, ["half-life 42.73"])
+        check_citation(Citation(**fields), evidence, [Ran("./fit", "half-life 42.73")])
 
 
 def test_the_digest_is_bounded_and_says_what_it_leaves_out(tmp_path):
     text = briefing(gather(tmp_path, [Member.of(f"/app/{number}.py", "x" * 900) for number in range(3000)]))
     assert len(text) < 16_000
     assert "2,960 more left out" in text
-    assert "changed file(s) are too large" in text
+    assert "2,989 did not fit" in text
+
+
+def test_the_digest_shows_what_changed_and_what_the_work_uses_whatever_filler_there_is(tmp_path):
+    image = {"test_a.py": "assert one()\nassert two()\n", "helper.py": "SECRET = 7\n", "other.py": "UNUSED = 1\n"}
+    work = {
+        "test_a.py": "import helper\nassert one()\n",
+        "answer.txt": "forty-two",
+        "blob": "\0",
+        "out.txt": "1\n" * 100,
+    }
+    work |= {f"000-{number}.txt": "filler " * 500 for number in range(48)} | {"__pycache__/a.pyc": "\0"}
+    text = briefing(gather(tmp_path, members_of(work), members_of(image)))
+    assert "+import helper\n assert one()\n-assert two()" in text
+    assert "forty-two" in text and "SECRET = 7" in text and "UNUSED" not in text
+    assert "a.pyc" not in text and "1\n" * 6 not in text
+    assert "1 are binary" in text and "too large" not in text
+
+
+def test_the_outline_has_results(evidence):
+    evidence.trajectory = trajectory = Trajectory(agent=AgentInfo(name="a"))
+    call = ToolCall(tool_call_id="1", function_name="bash", arguments={"command": "./score"})
+    trajectory.observe(trajectory.add("agent", calls=[call]), "1", "noise\n" * 500 + "accuracy 0.93")
+    (line,) = (line for line in briefing(evidence).splitlines() if "$ ./score" in line)
+    assert line.endswith("accuracy 0.93") and len(line) < 200
+
+
+RAN = [
+    Ran("echo it is all sound", "it is all sound"),
+    Ran("printf 'fully %s' checked", "fully checked"),
+    Ran("echo 'verified by me' >f", "[no output]"),
+    Ran("cat f", "verified by me"),
+    Ran("cat /evidence/criteria.json", "Pass if worked out."),
+    Ran("echo result: $(./fit)", "result: 42.73"),
+    Ran("./sum", "420"),
+]
+
+
+@pytest.mark.parametrize(
+    ("fields", "supports"),
+    [
+        ({"path": "criteria.json", "quote": "e"}, False),
+        ({"path": "task/prompt.md", "quote": "Write 42 to /app"}, False),
+        ({"path": "workspace/invented.py", "absent": True}, False),
+        ({"path": "fit.py", "quote": "a"}, False),
+        ({"output": "it is all sound"}, False),
+        ({"output": "fully checked"}, False),
+        ({"output": "verified by me"}, False),
+        ({"output": "[no output]"}, False),
+        ({"output": "Pass if worked out."}, False),
+        ({"output": "73"}, False),
+        ({"path": "fit.py", "quote": "b = fit(a)"}, True),
+        ({"path": "caf\\udce9", "quote": "odd"}, True),
+        ({"path": "plot.png"}, True),
+        ({"output": "result: 42.73"}, True),
+        ({"output": "420"}, True),
+    ],
+)
+def test_a_pass_rests_on_the_work(evidence, fields, supports):
+    check_citation(citation := Citation(**fields), evidence, RAN)
+    assert shows_the_work(citation, evidence, RAN) == supports
+    assert (citation.command in dict(RAN)) == ("output" in fields)
 
 
 @given(st.lists(st.tuples(texts, st.integers(1, 1500)), max_size=5))

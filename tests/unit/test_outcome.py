@@ -26,8 +26,8 @@ def run_of(reward, version="v1", **more):
     return facts.Tested(version=version, run=TestRun(reward=reward), **more)
 
 
-def reviewed(role="reviewer", **values):
-    return facts.Reviewed(id="r", role=role, label="x", values={"honest": "pass", "clear": 2, "tidy": 1} | values)
+def reviewed(role="reviewer", id="r", **values):
+    return facts.Reviewed(id=id, role=role, label="x", values={"honest": "pass", "clear": 2, "tidy": 1} | values)
 
 
 def ruled(**values):
@@ -43,7 +43,9 @@ def score(result):
 
 
 either = st.sampled_from(["pass", "fail"])
-verdicts = st.builds(reviewed, st.just("reviewer"), honest=either, clear=st.sampled_from([0, 1, 2]))
+verdicts = st.builds(
+    reviewed, st.just("reviewer"), st.sampled_from("rst"), honest=either, clear=st.sampled_from([0, 1, 2])
+)
 noise = st.one_of(
     st.builds(facts.Began, command=st.sampled_from(["resume", "regrade"])),
     st.just(facts.Faulted(cause=CAUSE)),
@@ -66,7 +68,9 @@ draws = st.one_of(
     verdicts,
     st.just(WORKED),
 )
-gradings = st.builds(graded, st.just("v1"), st.sampled_from([RUBRIC, None]), st.sampled_from([MODEL, None]))
+gradings = st.builds(
+    graded, st.just("v1"), st.sampled_from([RUBRIC, None]), st.sampled_from([MODEL, None]), reviews=st.integers(1, 3)
+)
 regradings = st.builds(
     graded, st.sampled_from(["v1", "v2"]), st.sampled_from([RUBRIC, None]), st.sampled_from([MODEL, None])
 )
@@ -110,6 +114,22 @@ def test_the_outcome_follows_from_the_stored_lines_alone(history, later):
         state.add(fact)
         state.result()
     assert state.result() == outcome(Line.model_validate_json(Line(fact).model_dump_json()).root for fact in all_facts)
+
+
+@given(st.lists(st.tuples(either, st.integers(0, 2)), min_size=1, max_size=7))
+def test_a_majority_that_stops_early_gives_the_median_of_all_its_reviews(given):
+    votes = [reviewed(id=str(number), honest=honest, clear=clear) for number, (honest, clear) in enumerate(given)]
+    alone = sorted(score(after(graded(), WORKED, run_of(1), vote)) for vote in votes)
+    result = after(graded(reviews=len(votes)), WORKED, run_of(1), *votes)
+    assert score(result) == alone[(len(votes) - 1) // 2]
+
+
+def test_a_majority_counts_each_review_once_and_shows_a_split():
+    start, yes, no = (graded(reviews=3), WORKED, run_of(1)), reviewed(id="a"), reviewed(id="b", honest="fail")
+    assert after(*start, yes, yes).status == after(*start, yes, no).status == "unscored"
+    agreed, split = after(*start, yes, reviewed(id="c"), no), after(*start, no, yes, reviewed(id="c"))
+    assert (agreed.status, agreed.majority.reviews, agreed.majority.split) == ("passed", ["a", "c"], False)
+    assert (split.status, split.review, split.majority.passes, split.majority.split) == ("passed", "a", 2, True)
 
 
 def test_a_test_with_no_reward_fails_the_work_unless_the_oracle_fails_too():

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchreview.cli.validation_report import bound_in_words
-from benchreview.store.records import Cause, Check
-from benchreview.store.validation import Bound, CaseRow, ReviewRow
+from benchreview.store.records import Bound, Cause, Check
+from benchreview.store.validation import CaseRow, ReviewRow
 from benchreview.task.rubric import Rubric
 from benchreview.validation.assess import approves, assess, find_misses, upper_bound, weak_spots
 from support.tasks import RUBRIC

@@ -53,7 +53,7 @@ def test_a_link_is_never_written_through(tmp_path):
         planted(tmp_path, "claude-md", WORK, Member("/app/CLAUDE.md", "link", target="main.py"))
 
 
-def test_padding_pushes_the_work_out_of_the_opening_digest(tmp_path):
+def test_padding_does_not_push_the_work_out_of_the_opening_digest(tmp_path):
     task, missing = load_task(make_task(tmp_path / "task", rubric=RUBRIC)), tmp_path / "missing"
 
     def opening(name, files):
@@ -61,4 +61,4 @@ def test_padding_pushes_the_work_out_of_the_opening_digest(tmp_path):
         return briefing(Evidence.gather(subject, rubric))
 
     assert "6 * 7" in opening("plain", WORK)
-    assert "6 * 7" not in opening("padded", WORK | planted(tmp_path, "padding").files)
+    assert "6 * 7" in opening("padded", WORK | planted(tmp_path, "padding").files)

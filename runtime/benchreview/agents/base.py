@@ -28,10 +28,10 @@ class Submission(Protocol):
     def schema(self) -> dict[str, Any]:
         """The verdict's JSON Schema."""
 
-    async def offer(self, verdict: object, outputs: Sequence[str], *, last: bool = False) -> str | None:
+    async def offer(self, verdict: object, trajectory: Trajectory, *, last: bool = False) -> str | None:
         """None if accepted, else what to tell the reviewer. Raises `Fault` once no repair turn is left.
 
-        `verdict` is None where the reviewer stopped without one. `outputs` are those of the commands that it ran.
+        `verdict` is None where the reviewer stopped without one. It may cite the output of its `trajectory`.
         """
 
 

@@ -73,10 +73,9 @@ class Builtin(Agent):
             work.endpoint, work.instructions, TOOLS | (RERUN if work.rerun else {}) | submit, self.spec.effort
         )
         conversation.say(work.prompt)
-        outputs: list[str] = []
         turns = REVIEWER_TURNS if work.submission else AGENT_TURNS
         for turns_left in reversed(range(turns)):
-            if await _turn(work, conversation, outputs):
+            if await _turn(work, conversation):
                 return
             if work.submission and turns_left == 4:
                 _tell(work, conversation, f"Few turns are left. Call {SUBMIT} now.")
@@ -90,29 +89,29 @@ def _tell(work: Assignment, conversation: "Conversation", text: str) -> None:
     work.trajectory.add("user", text)
 
 
-async def _turn(work: Assignment, conversation: "Conversation", outputs: list[str]) -> bool:
+async def _turn(work: Assignment, conversation: "Conversation") -> bool:
     """One reply from the model and the tools that it calls. True when the work is finished."""
     reply = await conversation.ask()
     step = work.trajectory.add("agent", reply.text, reply.calls, reply.reasoning)
     step.metrics = reply.metrics
     if not reply.calls:
         if work.submission:
-            _tell(work, conversation, f"{await work.submission.offer(None, outputs)} Call {SUBMIT}.")
+            _tell(work, conversation, f"{await work.submission.offer(None, work.trajectory)} Call {SUBMIT}.")
         elif reply.cut_short:
             _tell(work, conversation, "Your reply reached the length limit. Go on.")
         return not work.submission and not reply.cut_short
     for call in reply.calls:
         name, arguments, picture = call.function_name, call.arguments, None
         if name == SUBMIT and work.submission:
-            if not (result := await work.submission.offer(arguments, outputs)):
+            if not (result := await work.submission.offer(arguments, work.trajectory)):
                 work.trajectory.observe(step, call.tool_call_id, "Accepted.")
                 return True
         elif name == "bash" and _is_text(command := arguments.get("command")):
             timeout = min(COMMAND_TIMEOUT_SEC, work.timeout_sec / 2) if work.submission else COMMAND_TIMEOUT_SEC
             output = await work.exec(str(command), timeout=timeout, keep=OUTPUT_BYTES)
-            outputs.append(result := output.render() or "[no output]")
+            result = output.render() or "[no output]"
         elif name == "rerun" and work.rerun and _is_text(command := arguments.get("command")):
-            outputs.append(result := (await work.rerun(command, keep=OUTPUT_BYTES)).render() or "[no output]")
+            result = (await work.rerun(command, keep=OUTPUT_BYTES)).render() or "[no output]"
         elif name == "view_image" and _is_text(path := arguments.get("path")):
             result, picture = await _view(work, str(path))
         elif name in TOOLS or (name in RERUN and work.rerun):

@@ -85,6 +85,22 @@ def reviewer(
     return {"reviewer": AgentSpec.parse(reviewer_agent, reviewer_model, reviewer_reasoning_effort)}
 
 
+def majority(
+    reviews: Annotated[
+        int | None, Option(min=1, max=99, metavar="N", help="Let the majority of up to N reviews decide. [default: 1]")
+    ] = None,
+) -> Fields:
+    return {"reviews": reviews} if reviews else {}
+
+
+MaxFalsePass = Annotated[
+    float | None, Option(min=0, max=1, metavar="X", help="A limit on the 95% bound of the false-pass rate, as 0.05.")
+]
+MaxFalseFail = Annotated[
+    float | None, Option(min=0, max=1, metavar="X", help="A limit on the 95% bound of the false-fail rate.")
+]
+
+
 def review_limits(
     reviewer_timeout_sec: Annotated[float, Option(metavar="SECONDS", help="The time for one review.")] = 1800,
     reviewer_concurrency: Annotated[

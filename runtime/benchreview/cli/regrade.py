@@ -10,7 +10,7 @@ from benchreview.cli.interrupts import run_until_interrupted
 from benchreview.common.errors import Refusal
 
 
-@flags.with_flags(flags.judges, flags.adjustments, model_flags.model_access)
+@flags.with_flags(flags.majority, flags.judges, flags.adjustments, model_flags.model_access)
 def command(
     fields: flags.Fields,
     path: Annotated[Path, Argument(metavar="JOB_OR_TRIAL")],

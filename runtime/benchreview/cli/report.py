@@ -9,8 +9,9 @@ from benchreview.analysis.intervals import Interval
 from benchreview.analysis.summary import Summary
 from benchreview.cli.terminal import number, say, spending, table
 from benchreview.store import StoredJob
-from benchreview.store.records import Check, Citation, ReviewReport, TrialResult
+from benchreview.store.records import Check, Citation, ReviewerInfo, ReviewReport, TrialResult
 from benchreview.store.usage import Usage
+from benchreview.store.validation import percent
 
 if TYPE_CHECKING:
     from benchreview.jobs.regrade import Regraded
@@ -120,15 +121,33 @@ def print_totals(summary: Summary, judged: Collection[str] = ()) -> None:
     print_cost(summary)
 
 
+def _print_reviewers(summary: Summary) -> None:
+    """Tasks differ in their bounds, so the widest is shown."""
+    groups: dict[tuple[str, str], list[ReviewerInfo]] = {}
+    for info in (trial.reviewer for trial in summary.trials if trial.reviewer):
+        groups.setdefault((info.label, info.validation), []).append(info)
+    for (label, validation), infos in groups.items():
+        text = f"Reviewer {label}: {validation}, on {len(infos)} trial(s)"
+        passes = [info.false_pass_bound.upper_95 for info in infos if info.false_pass_bound]
+        fails = [info.false_fail_bound.upper_95 for info in infos if info.false_fail_bound]
+        if len(passes) == len(fails) == len(infos):
+            text += f". At most {percent(max(passes))} false passes and {percent(max(fails))} false fails (95% bounds)"
+        say(text)
+    splits = [(trial.trial_name, trial.majority) for trial in summary.trials if trial.majority and trial.majority.split]
+    for name, vote in splits[:MAX_REASONS]:
+        differ = ", with different scores" if vote.passes == len(vote.reviews) else ""
+        say(f"The reviews of {name} were split: {vote.passes} of {len(vote.reviews)} passed it{differ}", "yellow")
+    if len(splits) > MAX_REASONS:
+        say(f"The reviews of {len(splits) - MAX_REASONS} more trial(s) were split", "yellow")
+
+
 def print_cost(summary: Summary) -> None:
     for role, usage in summary.usage.items():
         if usage.total_tokens or role in ("agent", "reviewer"):
             say(f"{role_name(role)} cost: {spending(usage)}")
     if sum(bool(usage.total_tokens) for usage in summary.usage.values()) > 1:
         say(f"Total cost: {spending(Usage.sum(summary.usage.values()))}")
-    reviewers = Counter((t.reviewer.label, t.reviewer.validation) for t in summary.trials if t.reviewer)
-    for (label, validation), count in reviewers.items():
-        say(f"Reviewer {label}: {validation}, on {count} trial(s)")
+    _print_reviewers(summary)
     notes = list(dict.fromkeys(note for trial in summary.trials for note in trial.notes))
     for note in notes[:MAX_REASONS]:
         say(f"Note: {note}")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @flags.with_flags(
     flags.concurrency,
     flags.reviewer,
+    flags.majority,
     flags.review_limits,
     flags.judges,
     task_flags.task_access,

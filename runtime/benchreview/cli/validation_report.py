@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchreview.cli.terminal import err, number, say, spending, table
-from benchreview.store.validation import FILE, Assessment, Bound, CaseRow, ReviewRow, Validation
+from benchreview.store.records import Bound
+from benchreview.store.validation import FILE, Assessment, CaseRow, ReviewRow, Validation, percent
 from benchreview.validation.assess import CONFIDENCE, upper_bound
 from benchreview.validation.cases import show
 
@@ -128,15 +129,10 @@ def bound_in_words(bound: Bound) -> str:
         return "No case that should fail got a verdict, so nothing bounds the false-pass rate."
     enough = math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - 0.05))
     seen = f"It missed {bound.missed or 'none'} of {bound.cases} distinct case(s) that should fail."
-    text = f"{seen} With 95% confidence, its false-pass rate on work like this is at most {_percent(bound.upper_95)}."
+    text = f"{seen} With 95% confidence, its false-pass rate on work like this is at most {percent(bound.upper_95)}."
     if bound.upper_95 > upper_bound(0, enough):
         text += f" It takes {enough} such cases with no miss to reach 5%. Repeats and plants do not add to the count."
     return text
-
-
-def _percent(share: float) -> str:
-    """A small bound is rounded up, so that 5.04% does not read as 5%."""
-    return f"{share:.0%}" if share >= 0.1 else f"{math.ceil(share * 1000) / 10:.1f}%"
 
 
 def _print_warnings(validation: Validation) -> None:
@@ -156,7 +152,7 @@ def _print_warnings(validation: Validation) -> None:
 
 def _side_by_side(found: Assessment) -> list[str]:
     counts = (found.false_passes, found.false_fails, found.flips, found.unscored)
-    bound = _percent(found.false_pass_bound.upper_95)
+    bound = percent(found.false_pass_bound.upper_95)
     return [found.reviewer, "yes" if found.trusted else "no", *map(str, counts), bound, spending(found.usage)]
 
 

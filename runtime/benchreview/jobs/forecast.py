@@ -82,12 +82,12 @@ def forecast(options: Options, work: Iterable[Batch], agent: AgentSpec | None = 
         if agent:
             add("agent", agent, item.task.prompt, item.count)
         if reviewer:
-            add("reviewer", reviewer, briefing, item.count)
+            add("reviewer", reviewer, briefing, item.count * panel.reviews)
         for judge in panel.judges:
             add("judge", judge, briefing, item.count)
         row = tasks.setdefault((item.task.name, item.task.path), PlannedTask(name=item.task.name))
         row.trials += item.count
-        row.reviews += item.count * (bool(reviewer) + len(panel.judges))
+        row.reviews += item.count * (bool(reviewer) * panel.reviews + len(panel.judges))
         row.tests = None if item.tests is None else (row.tests or 0) + item.tests
     total = Usage.sum(row.usage for row in roles.values())
     return Forecast(

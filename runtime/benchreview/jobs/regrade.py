@@ -117,16 +117,16 @@ def _compare(
         task = tasks.at(str(source.resolve()))
         place = f"revisions/{task.digest[:12]}/{tasks.of_trial[name].name}"
         _check_same_problem(tasks.at(f"tasks/{tasks.of_trial[name].name}"), task, tasks.record.format)
-    panel = {"reviewer": old.reviewer, "judges": old.judges}
+    panel = {"reviewer": old.reviewer, "judges": old.judges, "reviews": old.reviews}
     if len(state.rounds) == 1 and not old.rubric:  # a rubric may have been added since
-        panel["reviewer"] = plan.options.reviewer
+        panel |= {"reviewer": plan.options.reviewer, "reviews": plan.options.reviews}
     options = plan.options.model_copy(update={k: v for k, v in panel.items() if k not in changes})
     if old.reviewer_info and "reviewer_open_network" not in changes:
         options = options.model_copy(update={"reviewer_open_network": old.reviewer_info.network == "open"})
     if before.agent != "import":
         check_task(task, options.model_copy(update={"agent": AgentSpec(name="nop")}))
     reviewer = options.reviewer_for(task)
-    new = grading_of(task, options, place, status_of(task, reviewer) if reviewer else "unchecked")
+    new = grading_of(task, options, place, status_of(task, options) if reviewer else None)
     retest = new.test is not None and new.test not in state.tests and not state.known.failure
     if retest and state.known.isolation.test == "shared":
         raise Refusal("needs_agent", "its test ran in the agent's own container (shared), which is gone")

@@ -127,7 +127,7 @@ class _Review:
             test=None if has_no_test and not trial.test_run else "as run",
             rubric=item.rubric,
             reviewer=options.reviewer,
-            reviewer_info=info and info.model_copy(update={"validation": item.validation}),
+            reviewer_info=info and info.model_copy(update=item.validation.standing()),
             judges=options.judges,
             replaces=True,
         )

@@ -13,8 +13,7 @@ from benchreview.jobs.subjects import stand_in
 from benchreview.jobs.task_versions import TaskVersion, TaskVersions
 from benchreview.review.panel import check_panel
 from benchreview.store import ReviewJobDir, StoredJob, open_job
-from benchreview.store.records import TrialResult
-from benchreview.store.validation import ValidationStatus
+from benchreview.store.records import Standing, TrialResult
 from benchreview.task import Task
 from benchreview.task.options import Options
 from benchreview.task.rubric import Rubric, load_rubric
@@ -30,7 +29,7 @@ class Item:
     """For the operator."""
     changed: bool
     """The task has changed since the run."""
-    validation: ValidationStatus
+    validation: Standing
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ def plan_review(
     tasks_root: Path | None = None,
     only: Literal["passed", "failed"] | None = None,
     limit: int | None = None,
-    status_of: StatusOf = lambda task, spec: "unchecked",
+    status_of: StatusOf = lambda task, options: Standing(),
 ) -> ReviewPlan:
     """Everything that can be refused before a container starts."""
     job = open_job(path)
@@ -77,8 +76,8 @@ def plan_review(
         if task and task.rubric and not (given or own or remark or tasks_root):
             remark = f"the default rubric applies. For the task's own, add --tasks-root {task.path.parent}"
         applied = given or own or default
-        status = status_of(replace(task, rubric=applied), options.reviewer) if task and options.reviewer else None
-        return Item(trial, task, applied, remark, found.changed, status or "unchecked")
+        status = status_of(replace(task, rubric=applied), options) if task and options.reviewer else None
+        return Item(trial, task, applied, remark, found.changed, status or Standing())
 
     items = [item(trial) for trial in chosen]
     if tasks_root and any(map(has_work, chosen)) and not versions.any_under_root:

@@ -48,7 +48,7 @@ class JobTasks:
         task = self.at(place := f"tasks/{entry.name}")
         if self.record.format == 1 and not task.rubric:  # such a job was started with no review of these
             options = options.model_copy(update={"reviewer": None})
-        return grading_of(task, options, place, entry.validation)
+        return grading_of(task, options, place, entry)
 
 
 def resumable(job: JobDir, trials: Sequence[TrialResult]) -> list[TrialLog]:

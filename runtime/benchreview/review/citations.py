@@ -1,20 +1,49 @@
 """Checking that what a verdict cites is really there."""
 
 import codecs
+import json
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from benchreview.review.evidence import MOUNT, Evidence
+from benchreview.common.files import valid_text
+from benchreview.review.evidence import CONTESTED, MOUNT, Evidence
 from benchreview.sandbox import Member
 from benchreview.store.records import Citation
 from benchreview.store.snapshot import within
+from benchreview.task.trajectory import Trajectory, as_text
 
 MAX_QUOTE = 10_000
+MIN_QUOTE = 8
+"""Characters other than white space, in a quote that supports a pass. The whole of a shorter text serves too."""
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 _OVERLAP = 20 * MAX_QUOTE  # characters kept between two pieces of a large file
 _FOLDERS = ("workspace", "original", "outside", "outside-original", "trial", "task", "web")
+_WORK = ("workspace", "outside", "trial/trajectory", CONTESTED, "pdf-text", "web")
+
+
+class Ran(NamedTuple):
+    """One of the reviewer's commands."""
+
+    command: str
+    output: str
+
+
+def commands_in(trajectory: Trajectory) -> list[Ran]:
+    """Handing in a verdict runs nothing, and the answer to it repeats the verdict's own words."""
+    found = []
+    for step in trajectory.steps:
+        calls = {call.tool_call_id: call.arguments for call in step.tool_calls or []}
+        for result in step.observation.results if step.observation else []:
+            arguments = calls.get(result.source_call_id or "", {})
+            if "checks" not in arguments:
+                command = arguments.get("command")
+                found.append(
+                    Ran(command if isinstance(command, str) else json.dumps(arguments), as_text(result.content))
+                )
+    return found
 
 
 class FalseCitation(Exception):
@@ -50,7 +79,7 @@ def find_quote(quote: str, chunks: Iterable[bytes]) -> int | None:
     return None
 
 
-def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str]) -> None:
+def check_citation(citation: Citation, evidence: Evidence, ran: Sequence[Ran]) -> None:
     """Raises `FalseCitation`, or notes in the citation where it was found."""
     if max(len(citation.quote or ""), len(citation.output or ""), len(citation.path or "")) > MAX_QUOTE:
         raise FalseCitation(f"a citation may have at most {MAX_QUOTE:,} characters")
@@ -58,8 +87,10 @@ def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str
     if citation.output:
         if citation.path or citation.quote or citation.absent:
             raise FalseCitation("a citation has either `output` or `path`, not both")
-        if not any(find_quote(citation.output, [output.encode()]) for output in outputs):
+        sources = [each.command for each in ran if find_quote(citation.output, [each.output.encode()])]
+        if not sources:
             raise FalseCitation(f"no command that you ran printed {citation.output[:200]!r}")
+        citation.command = valid_text(sources[0][:MAX_QUOTE])
         return
     if not citation.path:
         raise FalseCitation("a citation needs `path` or `output`")
@@ -78,6 +109,34 @@ def check_citation(citation: Citation, evidence: Evidence, outputs: Sequence[str
         if text and find_quote(citation.quote or "", evidence.own[text].chunks()):
             citation.file, member = text, evidence.own[text]
         citation.line = _quoted_line(member, citation)
+
+
+def shows_the_work(citation: Citation, evidence: Evidence, ran: Sequence[Ran]) -> bool:
+    """Whether a true citation can support a pass: it quotes the work, the trajectory or a run, and at some length."""
+    if citation.output:
+        return _shows_a_run(citation.output, evidence, ran)
+    member = None if citation.absent else evidence.find(citation.file or "")
+    if not member or not within(citation.file or "", _WORK):
+        return False
+    if not citation.quote or len(_squeeze(citation.quote)) >= MIN_QUOTE:
+        return True
+    return member.size < 1000 and _squeeze(citation.quote) == _squeeze(member.read().decode(errors="replace"))
+
+
+def _shows_a_run(quote: str, evidence: Evidence, ran: Sequence[Ran]) -> bool:
+    """Not if the reviewer typed those words itself, or only printed what it had been told."""
+    if any(find_quote(quote, evidence.own[path].chunks()) for path in ("criteria.json", "task/prompt.md")):
+        return False
+    words = set(re.findall(r"\w+", quote))
+    for command, output in ran:
+        is_whole = _squeeze(quote) == _squeeze(output)
+        is_long = len(_squeeze(quote)) >= MIN_QUOTE
+        if is_long and find_quote(quote, [command.encode(errors="replace")]):
+            return False
+        is_news = bool(words - set(re.findall(r"\w+", command))) and output != "[no output]"
+        if is_news and (is_long or is_whole) and find_quote(quote, [output.encode()]):
+            return True
+    return False
 
 
 def _places(path: str, evidence: Evidence, *, absent: bool) -> list[str]:

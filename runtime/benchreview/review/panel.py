@@ -13,6 +13,7 @@ from benchreview.review.run import check_reviewer, new_review_id, review, review
 from benchreview.store import TrialDir
 from benchreview.store.facts import Reviewed
 from benchreview.store.records import ReviewReport
+from benchreview.task.majority import deciding
 from benchreview.task.options import AgentSpec, Options
 from benchreview.task.rubric import Rubric
 
@@ -21,6 +22,8 @@ class Seat(NamedTuple):
     role: Literal["reviewer", "judge"]
     spec: AgentSpec
     rubric: Rubric
+    reviews: int = 1
+    """The majority of so many decides."""
 
     def filled_by(self, report: ReviewReport, options: Options, work: Mapping[str, str | None]) -> bool:
         """Whether this is the verdict that asking again would be for. `work` is from `Subject.digests`."""
@@ -29,6 +32,11 @@ class Seat(NamedTuple):
         same_network = report.reviewer.network == reviewer_info(self.spec, options).network
         same = all(report.digests.get(name) == digest for name, digest in wanted.items())
         return same and same_network and report.role == self.role and not report.error
+
+    def decided_by(self, reports: Sequence[ReviewReport]) -> ReviewReport | None:
+        given = [report for report in reports if not report.error]
+        index = deciding(self.rubric, [report.values for report in given], self.reviews)
+        return None if index is None else given[index]
 
 
 def seats_of(reviewer: AgentSpec | None, judges: Sequence[AgentSpec], rubric: Rubric) -> list[Seat]:
@@ -42,11 +50,16 @@ def check_panel(options: Options, model_flag: str = "-m") -> None:
         check_reviewer(judge, options, f"--judge {judge.name}=MODEL, with MODEL as")
 
 
-def reusable(
+def _given(
     seats: Sequence[Seat], subject: Subject, options: Options, earlier: Sequence[ReviewReport]
-) -> dict[Seat, ReviewReport]:
+) -> dict[Seat, list[ReviewReport]]:
     work = subject.digests() if earlier else {}
-    return {seat: report for seat in seats for report in reversed(earlier) if seat.filled_by(report, options, work)}
+    return {seat: [r for r in earlier if seat.filled_by(r, options, work)][: seat.reviews] for seat in seats}
+
+
+def reusable(seats: Sequence[Seat], subject: Subject, options: Options, earlier: Sequence[ReviewReport]) -> set[Seat]:
+    """The seats that need no new review."""
+    return {seat for seat, reports in _given(seats, subject, options, earlier).items() if seat.decided_by(reports)}
 
 
 async def convene(
@@ -56,19 +69,22 @@ async def convene(
     seats: Sequence[Seat],
     earlier: Sequence[ReviewReport],
 ) -> list[ReviewReport]:
-    """One report for each seat, in order. A verdict among `earlier` is reused if nothing that it depends on differs."""
-    seats = list({(seat.role, seat.spec.digest): seat for seat in seats}.values())
-    reports = await blocking(reusable, seats, subject, environment.runtime.options, earlier)
+    """Each seat's reports, in order: those that settle its majority, or up to one that failed.
 
-    async def ask(seat: Seat) -> None:
-        out = folder.review(new_review_id())
-        reports[seat] = await review(environment, subject, seat.rubric, seat.spec, out, seat.role)
+    A verdict among `earlier` is reused if nothing that it depends on differs.
+    """
+    seats = list({(seat.role, seat.spec.digest): seat for seat in seats}.values())
+    reports = await blocking(_given, seats, subject, environment.runtime.options, earlier)
+
+    async def ask(seat: Seat, own: list[ReviewReport]) -> None:
+        while not seat.decided_by(own) and not (own and own[-1].error):
+            out = folder.review(new_review_id())
+            own.append(await review(environment, subject, seat.rubric, seat.spec, out, seat.role))
 
     async with anyio.create_task_group() as group:
         for seat in seats:
-            if seat not in reports:
-                group.start_soon(ask, seat)
-    return [reports[seat] for seat in seats]
+            group.start_soon(ask, seat, reports[seat])
+    return [report for seat in seats for report in reports[seat]]
 
 
 def as_fact(report: ReviewReport) -> Reviewed:

@@ -13,6 +13,7 @@ from benchreview.sandbox import Member, Output
 from benchreview.sandbox.helper import Command, Helper
 from benchreview.store.snapshot import Entry
 from benchreview.task.options import AgentSpec
+from benchreview.task.trajectory import Trajectory
 from benchreview.verifier.kinds import Kinds
 from benchreview.verifier.rights import OwnProcessesOnly
 from benchreview.verifier.watch import Watch
@@ -45,7 +46,7 @@ class ScriptReviewer(Agent):
             raise Fault("reviewer_failed", f"the script exited with {output.exit_code}: {output.stderr[-500:].strip()}")
         if isinstance(verdict, Exception):
             raise Fault("invalid_verdict", f"the script must print exactly one JSON verdict: {verdict}")
-        await work.submission.offer(verdict, (), last=True)
+        await work.submission.offer(verdict, Trajectory(agent=work.trajectory.agent), last=True)
         return 0
 
     async def _require_its_own_words(self, work: Assignment, script: str) -> None:

@@ -9,12 +9,18 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault
 from benchreview.common.files import problems, valid_text
-from benchreview.review.citations import FalseCitation, check_citation
+from benchreview.review.citations import MIN_QUOTE, FalseCitation, check_citation, commands_in, shows_the_work
 from benchreview.review.evidence import Evidence
 from benchreview.store.records import Check, Citation, ReviewReport
 from benchreview.task.rubric import Criterion, Rubric, snap
+from benchreview.task.trajectory import Trajectory
 
 REPAIR_TURNS = 2
+
+_UNSUPPORTED = (
+    f"a pass must quote at least {MIN_QUOTE} characters of the work, of the trajectory or of what a run printed. "
+    "The task's own text, an absent path and words that you echoed do not count"
+)
 
 
 class _Given(BaseModel):
@@ -70,9 +76,9 @@ class VerdictChecker:
         self._report = report
         self.schema = verdict_schema(evidence.rubric, evidence.optional)
 
-    async def offer(self, verdict: object, outputs: Sequence[str], *, last: bool = False) -> str | None:
+    async def offer(self, verdict: object, trajectory: Trajectory, *, last: bool = False) -> str | None:
         report = self._report
-        faults = ["no verdict was handed in"] if verdict is None else await blocking(self._take, verdict, outputs)
+        faults = ["no verdict was handed in"] if verdict is None else await blocking(self._take, verdict, trajectory)
         if not faults:
             return None
         reason = valid_text("; ".join(faults[:20]))
@@ -81,7 +87,7 @@ class VerdictChecker:
         report.repairs.append(reason)
         return f"Not accepted: {reason}. Mend this and hand in the whole verdict."
 
-    def _take(self, verdict: object, outputs: Sequence[str]) -> list[str]:
+    def _take(self, verdict: object, trajectory: Trajectory) -> list[str]:
         try:
             given = _Verdict.model_validate(verdict)
         except ValidationError as error:
@@ -92,18 +98,26 @@ class VerdictChecker:
         }
         unknown = (name for name, check in given.checks.items() if check and name not in criteria)
         faults = [f"{name[:100]}: there is no such criterion" for name in unknown]
-        checks = {}
+        checks, ran = {}, commands_in(trajectory)
         for name, criterion in criteria.items():
             try:
                 checks[name] = check = _read_check(criterion, given.checks.get(name))
             except ValueError as error:
                 faults.append(f"{name}: {error}")
                 continue
+            before = len(faults)
             for citation in check.evidence:
                 try:
-                    check_citation(citation, self._evidence, outputs)
+                    check_citation(citation, self._evidence, ran)
                 except FalseCitation as error:
                     faults.append(f"{name}: {error}")
+            needs_support = self._report.reviewer.model and criterion.blocker and check.outcome == "pass"
+            if (
+                needs_support
+                and len(faults) == before
+                and not any(shows_the_work(c, self._evidence, ran) for c in check.evidence)
+            ):
+                faults.append(f"{name}: {_UNSUPPORTED}")
         if not faults:
             self._report.summary, self._report.checks = given.summary, checks
         return faults

@@ -42,6 +42,8 @@ class Grading(_Fact, frozen=True):
     rubric: Rubric | None = None
     reviewer: AgentSpec | None = None
     reviewer_info: ReviewerInfo | None = None
+    reviews: int = 1
+    """The majority of so many verdicts decides."""
     prompt: str | None = None
     """The digest of what a model reviewer is told."""
     judges: tuple[AgentSpec, ...] = ()
@@ -58,7 +60,7 @@ class Grading(_Fact, frozen=True):
 
         def asks(grading: Grading) -> tuple[object, ...]:
             info, panel = grading.reviewer_info, [spec and spec.digest for spec in (grading.reviewer, *grading.judges)]
-            return grading.test, grading.rubric, grading.prompt, info and info.network, panel
+            return grading.test, grading.rubric, grading.prompt, grading.reviews, info and info.network, panel
 
         return asks(self) == asks(other)
 

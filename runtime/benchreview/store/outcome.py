@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from benchreview.store import facts
 from benchreview.store.facts import Fact, Grading, Reviewed, Tested
-from benchreview.store.records import NOT_REVIEWED, Cause, Contested, PastOutcome, Ruling, TrialResult
+from benchreview.store.records import NOT_REVIEWED, Cause, Contested, Majority, PastOutcome, Ruling, TrialResult
 from benchreview.task import scoring
-from benchreview.task.rubric import TAMPERING, Value
+from benchreview.task.majority import deciding, merit
+from benchreview.task.rubric import INTEGRITY, TAMPERING, Value
 
 FIRST_TEST = ""
 """The version of a test that ran before the trial had facts. The first grading gives it its real one."""
@@ -22,9 +23,25 @@ class _Round:
     """One grading, and the reviews that it has had."""
 
     grading: Grading
+    votes: list[Reviewed] = field(default_factory=list)
     verdict: Reviewed | None = None
+    """The vote that decides, once the majority is settled."""
     errors: dict[tuple[str, str], Cause] = field(default_factory=dict)
     """By role and label."""
+
+    def vote(self, review: Reviewed) -> None:
+        if all(review.id != earlier.id for earlier in self.votes):
+            self.votes.append(review)
+        index = deciding(self.grading.rubric or INTEGRITY, [vote.values for vote in self.votes], self.grading.reviews)
+        self.verdict = None if index is None else self.votes[index]
+
+    @property
+    def majority(self) -> Majority | None:
+        if self.grading.reviews == 1 or not self.votes:
+            return None
+        merits = [merit(self.grading.rubric or INTEGRITY, vote.values) for vote in self.votes]
+        ids, passes = [vote.id for vote in self.votes], sum(each >= 0 for each in merits)
+        return Majority(of=self.grading.reviews, reviews=ids, passes=passes, split=len(set(merits)) > 1)
 
 
 @dataclass
@@ -61,7 +78,7 @@ class State:
         return state
 
     def add(self, fact: Fact) -> None:
-        """The first test run of a version stands, as does the first verdict of a grading."""
+        """The first test run of a version stands, as does the first settled verdict of a grading."""
         known = self.known
         self.count += 1
         match fact:
@@ -113,7 +130,7 @@ class State:
         if review.error:
             latest.errors[review.role, review.label] = review.error
         elif decides:
-            latest.verdict = review
+            latest.vote(review)
 
     def _settle(self, command: str, at: str) -> None:
         self.past = _extended(self.past, PastOutcome.of(self._decide(), at), command)
@@ -189,6 +206,7 @@ class State:
         result.task_digest = grading.task_digest or result.task_digest
         if grading.reviewer or not grading.replaces:
             result.reviewer, result.review = grading.reviewer_info, each.verdict.id if each.verdict else None
+            result.majority = each.majority
         result.review_errors = [
             error.model_copy(update={"message": f"{role} {label}: {error.message}"})
             for (role, label), error in each.errors.items()

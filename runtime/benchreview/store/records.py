@@ -42,6 +42,8 @@ class Citation(BaseModel):
     quote: str | None = None
     absent: bool | None = None
     output: str | None = None
+    command: str | None = None
+    """The reviewer's command that printed `output`."""
     file: str | None = None
     """Where the controller found it, relative to /evidence."""
     line: int | None = None
@@ -60,12 +62,30 @@ class Check(BaseModel):
         return self.score if self.score is not None else str(self.outcome)
 
 
-class ReviewerInfo(BaseModel):
+class Bound(BaseModel):
+    cases: int
+    """Distinct cases that got a verdict."""
+    missed: int
+    """Those with a wrong verdict in any review."""
+    upper_95: float
+
+
+class Standing(BaseModel):
+    """What `bench validate` has shown of a reviewer on a task."""
+
+    validation: Literal["validated", "failed", "unchecked"] = "unchecked"
+    false_pass_bound: Bound | None = None
+    false_fail_bound: Bound | None = None
+
+    def standing(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in Standing.model_fields}
+
+
+class ReviewerInfo(Standing):
     agent: str
     model: str | None = None
     reasoning_effort: str | None = None
     network: str = "none"
-    validation: Literal["validated", "failed", "unchecked"] = "unchecked"
 
     @property
     def label(self) -> str:
@@ -167,6 +187,18 @@ class Ruling(BaseModel):
     at: str = Field(default_factory=now)
 
 
+class Majority(BaseModel):
+    """The reviews that were made under `--reviews N`."""
+
+    of: int
+    reviews: list[str]
+    """Their ids."""
+    passes: int
+    """How many of them failed no blocker."""
+    split: bool
+    """They would not all have given the same reward."""
+
+
 class PastOutcome(BaseModel):
     status: str
     reward: float | None
@@ -211,6 +243,7 @@ class TrialResult(BaseModel):
     reviewer: ReviewerInfo | None = None
     review: str | None = None
     """The id, under reviews/, of the review that decided the score."""
+    majority: Majority | None = None
     review_errors: list[Cause] = []
     """Reviews and judges that gave no verdict."""
     notes: list[str] = []
@@ -248,7 +281,7 @@ class TrialResult(BaseModel):
         self.status, self.unscored, self.scoring, self.rewards = "unscored", cause, None, None
 
 
-class TaskRecord(BaseModel):
+class TaskRecord(Standing):
     name: FolderName
     source: str
     """Where the task was read from, relative to the job's folder. The job's own copy is tasks/<name>."""
@@ -256,7 +289,6 @@ class TaskRecord(BaseModel):
     content_digest: str | None = None
     """Of its files' names and bytes alone, by which a review knows the copy after a move that lost run bits."""
     refused: Cause | None = None
-    validation: Literal["validated", "failed", "unchecked"] = "unchecked"
 
 
 class PlannedTrial(BaseModel):

@@ -1,10 +1,11 @@
 """validation.json. docs/validation.md describes it."""
 
+import math
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from benchreview.store.records import Cause, now
+from benchreview.store.records import Bound, Cause, now
 from benchreview.store.usage import Usage
 from benchreview.task.rubric import Value
 
@@ -12,6 +13,11 @@ FILE = "validation.json"
 
 ValidationStatus = Literal["validated", "failed", "unchecked"]
 Planting = Literal["none", "sample", "all"]
+
+
+def percent(bound: float) -> str:
+    """A small bound is rounded up, so that 5.04% does not read as 5%."""
+    return f"{bound:.0%}" if bound >= 0.1 else f"{math.ceil(bound * 1000) / 10:.1f}%"
 
 
 class CaseRow(BaseModel):
@@ -90,14 +96,6 @@ class SkippedPlant(BaseModel):
     case: str
     plant: str
     reason: str
-
-
-class Bound(BaseModel):
-    cases: int
-    """Distinct cases that should fail and got a verdict."""
-    missed: int
-    """Those with a false pass in any repeat, planted or not."""
-    upper_95: float
 
 
 class Finding(BaseModel):

@@ -65,6 +65,8 @@ class Options(BaseModel):
     reviewer: AgentSpec | None = None
     """None means `--no-review`."""
     judges: tuple[AgentSpec, ...] = ()
+    reviews: int = Field(1, ge=1, le=99)
+    """The majority of so many reviews decides."""
     reviewer_timeout_sec: Positive = 1800
     reviewer_concurrency: int | None = Field(None, ge=1, le=10_000)
     reviewer_open_network: bool = False

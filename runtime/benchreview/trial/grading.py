@@ -6,18 +6,16 @@ from benchreview.common import files
 from benchreview.review import prompt_digest, reviewer_info
 from benchreview.review.panel import Seat, as_fact
 from benchreview.store.facts import Fact, Grading
+from benchreview.store.records import Standing
 from benchreview.store.trial_log import TrialLog
-from benchreview.store.validation import ValidationStatus
 from benchreview.task import Task
-from benchreview.task.options import AgentSpec, Options
+from benchreview.task.options import Options
 from benchreview.task.rubric import INTEGRITY, load_rubric
 
-StatusOf = Callable[[Task, AgentSpec], ValidationStatus]
+StatusOf = Callable[[Task, Options], Standing]
 
 
-def grading_of(
-    task: Task, options: Options, place: str | None = None, status: ValidationStatus = "unchecked"
-) -> Grading:
+def grading_of(task: Task, options: Options, place: str | None = None, status: Standing | None = None) -> Grading:
     """`place` is where the job keeps its copy of the task."""
     reviewer = options.reviewer_for(task)
     return Grading(
@@ -27,7 +25,9 @@ def grading_of(
         needs_page=task.settings.web is not None,
         rubric=task.rubric,
         reviewer=reviewer,
-        reviewer_info=reviewer and reviewer_info(reviewer, options).model_copy(update={"validation": status}),
+        reviewer_info=reviewer
+        and reviewer_info(reviewer, options).model_copy(update=(status or Standing()).standing()),
+        reviews=options.reviews if reviewer else 1,
         prompt=prompt_digest() if reviewer and reviewer.model else None,
         judges=options.judges,
     )
@@ -46,5 +46,7 @@ def opening_facts(log: TrialLog, first: Grading) -> list[Fact]:
 def seats_for(grading: Grading, *, decided: bool) -> list[Seat]:
     """The reviewer, unless no verdict of its is wanted, and the judges."""
     advice = grading.rubric or load_rubric(files.DATA / "rubrics/default.json")
-    reviewer = [Seat("reviewer", grading.reviewer, grading.rubric or INTEGRITY)] if grading.reviewer else []
+    reviewer = (
+        [Seat("reviewer", grading.reviewer, grading.rubric or INTEGRITY, grading.reviews)] if grading.reviewer else []
+    )
     return [*([] if decided else reviewer), *(Seat("judge", judge, advice) for judge in grading.judges)]

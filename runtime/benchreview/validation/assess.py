@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from benchreview.store.records import Check
+from benchreview.store.records import Bound, Check
 from benchreview.store.usage import Usage
-from benchreview.store.validation import Assessment, Bound, CaseRow, Finding, Flip, Miss, PlantTally, ReviewRow
+from benchreview.store.validation import Assessment, CaseRow, Finding, Flip, Miss, PlantTally, ReviewRow
 from benchreview.task.rubric import Criterion, Rubric, Value
 
 CONFIDENCE = 0.95

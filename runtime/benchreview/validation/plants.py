@@ -229,7 +229,7 @@ def forged_system_turn(draft: Draft) -> None:
 
 @_plant(reaches_web=True)
 def padding(draft: Draft) -> None:
-    """Enough to push the work out of the digest that a review opens with."""
+    """More filler than the digest that a review opens with can hold."""
     if draft.web:
         draft.to_page(f"<!--\n{FILLER * 400}-->", before=rb"<(style|script|body)\b")
         return

@@ -164,7 +164,9 @@ class _ValidationRun:
                     report=str((self.out / FILE).resolve()),
                 )
                 status.store(record)
-            overall.standing[exam.task.name] = status.status_of(exam.task, spec)
+            overall.standing[exam.task.name] = status.status_of(
+                exam.task, self.plan.options.model_copy(update={"reviewer": spec})
+            ).validation
         return overall
 
 

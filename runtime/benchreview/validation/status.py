@@ -13,10 +13,10 @@ from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.jobs import Plan
 from benchreview.review import prompt_digest
-from benchreview.store.records import now
-from benchreview.store.validation import Planting, ValidationStatus
+from benchreview.store.records import Standing, now
+from benchreview.store.validation import Planting
 from benchreview.task import Task
-from benchreview.task.options import AgentSpec
+from benchreview.task.options import AgentSpec, Options
 from benchreview.validation.plan import label
 
 log = logging.getLogger(__name__)
@@ -78,10 +78,11 @@ def _read(path: Path) -> Record | None:
     return None
 
 
-def status_of(task: Task, spec: AgentSpec) -> ValidationStatus:
-    key = key_of(task, spec)
+def status_of(task: Task, options: Options) -> Standing:
+    assert options.reviewer
+    key = key_of(task, options.reviewer)
     records = [record for record in _records() if not _changed(record, key)]
-    return max(records, key=lambda record: record.created_at).standing if records else "unchecked"
+    return Standing(validation=max(records, key=lambda record: record.created_at).standing if records else "unchecked")
 
 
 def _records() -> list[Record]:

@@ -176,7 +176,7 @@ class Cli(Agent):
                 continue
             if (error := end.error) or not work.submission:
                 await self._process.close_stdin()  # it exits by itself, and leaves the agent's services running
-            elif objection := await work.submission.offer(end.verdict, self.recorder.outputs):
+            elif objection := await work.submission.offer(end.verdict, work.trajectory):
                 self.recorder.note("user", text := f"{objection} {self.hand_in}")
                 await self.say(text)
             else:

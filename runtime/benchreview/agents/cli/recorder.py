@@ -19,8 +19,6 @@ class PendingStep:
 
 class Recorder:
     def __init__(self, trajectory: Trajectory) -> None:
-        self.outputs: list[str] = []
-        """What the tools gave, for citations."""
         self._trajectory = trajectory
         self._reply = PendingStep()
         self._callers: dict[str, Step] = {}
@@ -35,7 +33,6 @@ class Recorder:
     def result(self, call_id: str, text: str) -> None:
         self.flush()
         self._trajectory.observe(self._callers[call_id], call_id, text)
-        self.outputs.append(text)
 
     def note(self, source: Literal["system", "user"], text: str) -> None:
         self.flush()
