@@ -8,8 +8,10 @@ from benchreview.gateway import Gateway
 from benchreview.task.options import Options
 from benchreview.tunnel.task_models import ProviderEndpoints
 from support.model_server import Fail, bash
+from support.refusals import FULL_CONTEXT
 
 pytestmark = pytest.mark.anyio
+FULL = FULL_CONTEXT["openai"]
 
 
 async def converse(endpoint, turns):
@@ -21,7 +23,7 @@ async def converse(endpoint, turns):
 
 @pytest.mark.parametrize("api", ["chat", "anthropic"])
 async def test_many_short_turns_do_not_outgrow_the_context(endpoint_to, api):
-    endpoint, server = endpoint_to(lambda request: Fail(400) if request.turn > 8 else bash("ls"), api)
+    endpoint, server = endpoint_to(lambda request: FULL if request.turn > 8 else bash("ls"), api)
     await converse(endpoint, 14)
     last = server.requests[-1].text
     assert all(text in last for text in ("Work.", "The task.", "result 11", "result 12"))
@@ -31,7 +33,7 @@ async def test_many_short_turns_do_not_outgrow_the_context(endpoint_to, api):
 
 
 async def test_a_refusal_that_room_does_not_mend_is_the_providers(endpoint_to):
-    endpoint, _ = endpoint_to(lambda request: Fail(400) if "result 8" in request.text else bash("ls"))
+    endpoint, _ = endpoint_to(lambda request: FULL if "result 8" in request.text else bash("ls"))
     with pytest.raises(Fault, match="HTTP 400"):
         await converse(endpoint, 10)
 

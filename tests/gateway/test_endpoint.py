@@ -11,24 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchreview.common.errors import Fault, Refusal
-from benchreview.gateway import Gateway, provider
+from benchreview.gateway import Gateway, failures, provider
 from benchreview.gateway.replies import events
 from benchreview.store.usage import Usage, read_calls
 from benchreview.task.options import Options
 from support import model_server as scripted
 from support.endpoints import PATHS, ask, body_for, post
-from support.model_server import KEY, Cut, Fail, Say, Stall, turns
+from support.model_server import KEY, Cut, Fail, Say, Stall, in_order, turns
 
 pytestmark = pytest.mark.anyio
 each_api = pytest.mark.parametrize("api", PATHS)
 whole_and_streamed = pytest.mark.parametrize("stream", [False, True])
 HI = Say("Hi.")
-
-
-def in_order(*replies):
-    """One for each request, and then the last one again."""
-    left = list(replies)
-    return lambda request: left.pop(0) if len(left) > 1 else left[0]
 
 
 def raw(content, content_type="application/json"):
@@ -58,7 +52,7 @@ async def test_the_ledger_holds_the_providers_own_figures(endpoint_to, ledger, a
     [
         ({"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 50}, (10, 40, 0, False)),
         ({"prompt_tokens": 10, "completion_tokens": 2, "prompt_cache_hit_tokens": 4}, (6, 2, 4, False)),
-        ({"prompt_tokens": 10, "completion_tokens": None, "prompt_tokens_details": None}, (10, 0, 0, False)),
+        ({"prompt_tokens": 10, "completion_tokens": None, "prompt_tokens_details": None}, (10, 100, 0, True)),
         ({"prompt_tokens": "many", "completion_tokens": -5}, (18, 100, 0, True)),
         (None, (18, 100, 0, True)),
     ],
@@ -120,7 +114,10 @@ async def test_passing_failures_are_retried_unseen(endpoint_to, ledger, api, str
 async def test_a_lasting_failure_ends_in_a_400_and_a_fault(endpoint_to, api, reply):
     endpoint, server = endpoint_to(turns(reply), api)
     assert (await ask(endpoint)).status == 400
-    assert (len(server.requests), endpoint.fault_at_exit(failed=False).code) == (provider.ATTEMPTS, "provider_error")
+    assert (len(server.requests), endpoint.fault_at_exit(failed=False).code) == (
+        failures.ATTEMPTS["broken"],
+        "provider_error",
+    )
 
 
 async def test_a_failure_given_as_a_finish_reason_is_retried(endpoint_to):
@@ -149,9 +146,9 @@ async def test_retry_after_is_obeyed(endpoint_to):
     endpoint, _ = endpoint_to(lambda request: times.append(time.monotonic()) or script(request))
     await ask(endpoint)
     assert times[1] - times[0] >= 0.3
-    assert provider.retry_after({"retry-after-ms": "250", "retry-after": "1"}) == 0.25
-    assert provider.retry_after({"retry-after": formatdate(time.time() + 900, usegmt=True)}) == pytest.approx(900, 0.1)
-    assert [provider.retry_after({"retry-after": text}) for text in ("", "soon", "nan", "-1")] == [None] * 4
+    assert failures.retry_after({"retry-after-ms": "250", "retry-after": "1"}) == 0.25
+    assert failures.retry_after({"retry-after": formatdate(time.time() + 900, usegmt=True)}) == pytest.approx(900, 0.1)
+    assert [failures.retry_after({"retry-after": text}) for text in ("", "soon", "nan", "-1")] == [None] * 4
 
 
 @each_api

@@ -111,7 +111,7 @@ async def test_checks_and_faults_hold_under_translation(endpoint_to, speaks, ser
     endpoint, server = endpoint_to(turns(Cut(Say("Hi."))), serves)
     assert (await ask(endpoint, speaks, tools=[{"type": "web_search"}])).status == 400
     assert not server.requests
-    assert "not a reply" in (await ask(endpoint, speaks, stream=True)).text
+    assert (await ask(endpoint, speaks, stream=True)).status == 400
     assert endpoint.fault.code == "provider_error"
 
 
@@ -136,8 +136,8 @@ async def test_reasoning_text_and_signed_parallel_calls(endpoint_to, speaks):
 @pytest.mark.parametrize("speaks", ["anthropic", "responses"])
 async def test_empty_and_unfit_replies(endpoint_to, speaks):
     endpoint, _ = endpoint_to(turns(replying({"content": None, "reasoning_content": "", "tool_calls": None}, "stop")))
-    assert await Caller(endpoint, speaks, stream=True).turn() == ("", [])
-    endpoint, _ = endpoint_to(turns(replying({"tool_calls": [{"function": 3}]})))
+    assert "sent an empty reply" in (await ask(endpoint, speaks, stream=True)).text
+    endpoint, _ = endpoint_to(turns(replying({"content": "Hm.", "tool_calls": [{"function": 3}]})))
     assert "could not be translated" in (await ask(endpoint, speaks, stream=True)).text
     assert endpoint.fault_at_exit(failed=False).code == "provider_error"
 

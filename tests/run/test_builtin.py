@@ -7,7 +7,8 @@ import pytest
 
 from support import model_server as scripted
 from support.cli import report_of
-from support.model_server import KEY, MODELS, Fail, Say, Use, bash, roles, submit, turns
+from support.model_server import KEY, MODELS, Altered, Fail, Say, Use, bash, roles, submit, turns
+from support.refusals import FULL_CONTEXT
 from support.tasks import RUBRIC, SOLVE, make_task, verdict
 
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -51,8 +52,9 @@ def test_a_whole_trial(bench, model_server, tmp_path, api):
     assert not any(KEY.encode() in path.read_bytes() for path in trial["dir"].parent.rglob("*") if path.is_file())
     assert "Pass if worked out" not in working[-1].text
     assert "FOR-AUTHORS" not in reviewing[-1].text
-    assert "Only these paths are kept" in working[0].text
+    assert "Your files are kept" in working[0].text
     assert len(reviewing[0].text) < 8000  # about 2,000 tokens
+    assert "$ref" not in reviewing[0].text  # which Ollama drops
     assert ("cache_control" in reviewing[0].text) == (api == "anthropic")
 
     written = scripted.CACHE_WRITE if api == "anthropic" else 0
@@ -99,7 +101,7 @@ def test_reviews_that_give_no_sound_verdict_are_unscored_and_still_paid_for(benc
 def test_a_long_trajectory_is_read_in_pages_within_a_small_context(bench, model_server, tmp_path):
     pages = [bash(f"cat /evidence/trial/trajectory/page-{number:03}.txt") for number in range(1, 6)]
     script = turns(*pages, submit(verdict()))
-    server = model_server(lambda request: Fail(400) if len(request.text) > 45_000 else script(request))
+    server = model_server(lambda request: FULL_CONTEXT["vllm"] if len(request.text) > 45_000 else script(request))
     agent = bench.script(f"{SOLVE}; seq 100000 109000")
 
     trial = bench.trial(
@@ -115,10 +117,12 @@ def test_a_long_trajectory_is_read_in_pages_within_a_small_context(bench, model_
 
 def test_an_agent_out_of_time_keeps_its_trajectory_and_is_tested(bench, model_server, tmp_path):
     long_command = f"echo {base64.b64encode(bytes(150_000)).decode()} | wc -c"
+    cut_off = {"function": {"name": "bash", "arguments": '{"command": "cat >a <<'}}
     server = model_server(
         turns(
             Use("bash", {"cmd": "ls"}),
             Use("browse", {}),
+            Altered(Say(""), choices=[{"message": {"tool_calls": [cut_off]}, "finish_reason": "length"}]),
             bash("touch /.bench"),
             bash(long_command),
             bash(f"{SOLVE}; sleep 500"),
@@ -132,5 +136,6 @@ def test_an_agent_out_of_time_keeps_its_trajectory_and_is_tested(bench, model_se
     assert server.requests[0].body["reasoning_effort"] == "high"
     assert "bash takes" in server.requests[1].last
     assert "no tool named" in server.requests[2].last
-    assert "200001" in server.requests[4].last
+    assert "length limit" in server.requests[3].last
+    assert "200001" in server.requests[5].last
     assert "sleep 500" in (trial["dir"] / "trajectory/trajectory.json").read_text()

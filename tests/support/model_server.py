@@ -34,6 +34,15 @@ class Fail:
     status: int
     headers: dict = field(default_factory=dict)
     message: str = "scripted failure"
+    body: object = None
+    """In place of the usual one, which holds `message`."""
+
+
+class Altered:
+    """A reply with other top-level fields. It is sent whole, even if a stream was asked for."""
+
+    def __init__(self, reply, **fields):
+        self.reply, self.fields = reply, fields
 
 
 @dataclass
@@ -102,6 +111,12 @@ def turns(*replies):
     return lambda request: replies[min(request.turn, len(replies) - 1)]
 
 
+def in_order(*replies):
+    """One for each request, and then the last one again."""
+    left = list(replies)
+    return lambda request: left.pop(0) if len(left) > 1 else left[0]
+
+
 def roles(agent, reviewer):
     return lambda request: (reviewer if "submit_review" in request.tools else agent)(request)
 
@@ -112,6 +127,8 @@ class ModelServer:
     def __init__(self, script):
         self.requests = []
         """All but those to count_tokens, which never reach the script."""
+        self.pages = {}
+        """What GET gives, by path."""
         self.answered = 0
         self.total_tokens = 0
         """Of the replies that were sent in full."""
@@ -120,6 +137,9 @@ class ModelServer:
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.reply(200 if self.path in outer.pages else 404, json.dumps(outer.pages.get(self.path)).encode())
+
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["content-length"])))
                 request = Request(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
@@ -177,13 +197,15 @@ class ModelServer:
             return reply(handler)
         if isinstance(reply, Fail):
             error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
-            return handler.reply(reply.status, json.dumps(error).encode(), headers=reply.headers)
+            return handler.reply(reply.status, json.dumps(reply.body or error).encode(), headers=reply.headers)
         broken = isinstance(reply, Cut | Stall)
         with self._lock:
             self.answered += not broken
             self.total_tokens += 0 if broken else tokens_per_reply(request.api)
             number = self.answered
         render = {"anthropic": _messages, "responses": _responses, "chat": _chat}[request.api]
+        if isinstance(reply, Altered):
+            return handler.reply(200, json.dumps(render(request, reply.reply, number)[0] | reply.fields).encode())
         whole, events = render(request, reply.reply or Say("") if broken else reply, number)
         streamed, content = request.body.get("stream"), json.dumps(whole).encode()
         if isinstance(reply, Stall):

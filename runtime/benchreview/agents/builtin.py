@@ -95,14 +95,17 @@ async def _turn(work: Assignment, conversation: "Conversation") -> bool:
     step = work.trajectory.add("agent", reply.text, reply.calls, reply.reasoning)
     step.metrics = reply.metrics
     if not reply.calls:
-        if work.submission:
+        if reply.cut_short or reply.paused:
+            _tell(work, conversation, "Your reply reached the length limit. Go on." if reply.cut_short else "Go on.")
+        elif work.submission:
             _tell(work, conversation, f"{await work.submission.offer(None, work.trajectory)} Call {SUBMIT}.")
-        elif reply.cut_short:
-            _tell(work, conversation, "Your reply reached the length limit. Go on.")
-        return not work.submission and not reply.cut_short
+        return not (work.submission or reply.cut_short or reply.paused)
     for call in reply.calls:
         name, arguments, picture = call.function_name, call.arguments, None
-        if name == SUBMIT and work.submission:
+        result: str | None
+        if reply.cut_short and call is reply.calls[-1]:
+            result = "Your reply reached the length limit within this call, so it was not run. Make shorter calls."
+        elif name == SUBMIT and work.submission:
             if not (result := await work.submission.offer(arguments, work.trajectory)):
                 work.trajectory.observe(step, call.tool_call_id, "Accepted.")
                 return True
@@ -115,7 +118,9 @@ async def _turn(work: Assignment, conversation: "Conversation") -> bool:
         elif name == "view_image" and _is_text(path := arguments.get("path")):
             result, picture = await _view(work, str(path))
         elif name in TOOLS or (name in RERUN and work.rerun):
-            result = f"{name} takes {json.dumps((TOOLS | RERUN)[name][1]['properties'])}, with no NUL character."
+            has_nul = any("\0" in value for value in arguments.values() if isinstance(value, str))
+            form = json.dumps((TOOLS | RERUN)[name][1]["properties"])
+            result = "An argument cannot hold a NUL character." if has_nul else f"{name} takes valid JSON: {form}."
         else:
             result = f"There is no tool named {name!r}."
         work.trajectory.observe(step, call.tool_call_id, result)

@@ -18,16 +18,22 @@ from pydantic_ai.tools import ToolDefinition
 from benchreview.common.errors import Fault
 from benchreview.common.files import valid_text
 from benchreview.gateway import Endpoint
-from benchreview.gateway.provider import MAX_REPLY_TOKENS, ProviderFault
+from benchreview.gateway.failures import ProviderFault
+from benchreview.gateway.models import reply_limit
 from benchreview.task.trajectory import ToolCall
 
 Picture = tuple[bytes, str]
 """An image's bytes and media type."""
 
 DROPPED = "[This output was dropped to make room. Run the command again if you need it.]"
+INVALID_JSON = "invalid_json"
+"""The one argument of a call whose own could not be read."""
 KEPT_TURNS = 4
-"""These are never dropped, so that a refusal with another cause still ends the run."""
+"""These are never dropped."""
+NUDGES = 2
+_NUDGE = "Your last reply was empty, or its tool call was malformed. Go on, or say that you have finished."
 _FORGOTTEN = parts.UserPromptPart("[Your earliest turns were dropped to make room. Their effects remain.]")
+_PAUSES = ("pause_turn", "incomplete", "max_messages", "steered")
 _ADDRESS = "http://gateway"
 _importing = threading.Lock()
 
@@ -43,6 +49,9 @@ class ModelTurn:
     reasoning: str | None
     calls: list[ToolCall]
     cut_short: bool
+    """By the length limit, so its last call may lack its end."""
+    paused: bool
+    """The model means to go on."""
     metrics: dict[str, Any]
 
 
@@ -71,7 +80,7 @@ def _model(endpoint: Endpoint, effort: str | None) -> tuple[Model, dict[str, Any
         anthropic = AsyncAnthropic(api_key="none", base_url=_ADDRESS, http_client=client, max_retries=0)
         settings |= {"anthropic_cache_instructions": True, "anthropic_cache_messages": True}
         model = AnthropicModel(route.name, provider=AnthropicProvider(anthropic_client=anthropic))
-        return model, settings | {"max_tokens": MAX_REPLY_TOKENS}
+        return model, settings | {"max_tokens": reply_limit(route.name)}
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.profiles.openai import OpenAIModelProfile
@@ -120,7 +129,7 @@ class Conversation:
     async def ask(self) -> ModelTurn:
         self._history.append(parts.ModelRequest(self._next))
         self._next = []
-        response = await self._request()
+        response = await self._answer()
         self._history.append(response)
         calls = [
             ToolCall(
@@ -130,27 +139,58 @@ class Conversation:
             )
             for call in response.tool_calls
         ]
+        for given, call in zip(response.tool_calls, calls, strict=True):
+            if INVALID_JSON in call.arguments:  # many servers refuse a history that holds it as written
+                given.args = {}
         metrics = {
             "prompt_tokens": response.usage.input_tokens,
             "completion_tokens": response.usage.output_tokens,
             "cached_tokens": response.usage.cache_read_tokens,
         }
-        return ModelTurn(response.text or "", response.thinking, calls, response.finish_reason == "length", metrics)
+        details = response.provider_details or {}
+        texts = [part for part in response.parts if isinstance(part, parts.TextPart)]
+        paused = details.get("finish_reason") in _PAUSES or any(
+            (part.provider_details or {}).get("phase") == "commentary" for part in texts[-1:]
+        )
+        cut_short = response.finish_reason == "length"
+        return ModelTurn(_text(response), response.thinking, calls, cut_short, paused, metrics)
+
+    async def _answer(self) -> parts.ModelResponse:
+        """A reply with something in it. The gateway has already repeated the request where that could help."""
+        for nudges_left in reversed(range(NUDGES + 1)):
+            try:
+                response = await self._request()
+                reason = (response.provider_details or {}).get("finish_reason")
+                if _text(response).strip() or response.tool_calls or response.finish_reason == "length":
+                    return response
+                if reason in _PAUSES and response.parts:
+                    return response
+            except ProviderFault as fault:
+                if fault.kind != "blank" or not nudges_left:
+                    raise
+            asked = self._history[-1]
+            assert isinstance(asked, parts.ModelRequest)
+            asked.parts = [*asked.parts, parts.UserPromptPart(_NUDGE)]
+        raise ProviderFault(f"{self._endpoint.route.id} sent an empty reply {NUDGES + 1} times running", "blank")
 
     async def _request(self) -> parts.ModelResponse:
+        model = self._endpoint.route.id
         while True:
             try:
-                return await model_request(
+                response = await model_request(
                     self._model,
                     self._history,
                     model_settings=cast(ModelSettings, self._settings),
                     model_request_parameters=self._tools,
                 )
             except AgentRunError as error:
-                # Providers have no common code for a full context, so after any refusal, try with less.
-                fault = self._endpoint.fault
-                if not (isinstance(fault, ProviderFault) and fault.about_request and self._make_room()):
-                    raise fault or Fault("provider_error", f"{self._endpoint.route.id}: {str(error)[:500]}") from None
+                fault = self._endpoint.fault or Fault("provider_error", f"{model}: {str(error)[:500]}")
+            else:
+                if (response.provider_details or {}).get("finish_reason") != "model_context_window_exceeded":
+                    return response
+                fault = ProviderFault(f"{model} filled its context window", "context")
+            if not (isinstance(fault, ProviderFault) and fault.kind == "context" and self._make_room()):
+                raise fault
 
     def _make_room(self) -> bool:
         """Drop the older half of the long tool results or, with none left, of the turns. False if that is all done."""
@@ -167,6 +207,11 @@ class Conversation:
         return True
 
 
+def _text(response: parts.ModelResponse) -> str:
+    """A model that declines in its own words has answered."""
+    return response.text or str((response.provider_details or {}).get("refusal") or "")
+
+
 def _arguments(given: str | dict[str, Any] | None) -> dict[str, Any]:
     """A call's arguments as valid text, even where the model wrote broken JSON."""
     try:
@@ -174,4 +219,4 @@ def _arguments(given: str | dict[str, Any] | None) -> dict[str, Any]:
         value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except (ValueError, RecursionError):
         value = None
-    return value if isinstance(value, dict) else {"invalid_json": valid_text(str(given))}
+    return value if isinstance(value, dict) else {INVALID_JSON: valid_text(str(given))}

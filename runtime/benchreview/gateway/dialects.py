@@ -1,10 +1,12 @@
-"""Putting a translated request into the plainest form of its API, which is what most servers accept."""
+"""Putting a translated request, and any whole reply, into the plainest form of its API, which most programs accept."""
 
 import json
+import re
+import secrets
 from typing import Any
 
 from benchreview.gateway.checks import FIELDS, Json
-from benchreview.gateway.models import Route
+from benchreview.gateway.models import Api, Route
 
 _NOT_EVERYWHERE = {"reasoning", "prompt_cache_key", "store", "metadata", "user", "verbosity"}
 
@@ -43,7 +45,17 @@ def _plain_chat(route: Route, body: Json) -> Json:
             before |= message | {"content": text} | ({"tool_calls": calls} if calls else {})
         else:  # many chat templates take a system message only at the start
             messages.append(message | {"role": "user"} if role == "system" and messages else message)
+    if route.provider == "openrouter" and route.name.startswith("anthropic/"):  # which caches only what is marked
+        for message in (messages[0], messages[-1]):
+            _mark_for_cache(message)
     return body | {"messages": messages}
+
+
+def _mark_for_cache(message: Json) -> None:
+    content = message.get("content") or []
+    message["content"] = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    for part in [part for part in message["content"] if part["type"] == "text"][-1:]:
+        part["cache_control"] = {"type": "ephemeral"}
 
 
 def _function_call(call: Json) -> Json:
@@ -54,6 +66,45 @@ def _function_call(call: Json) -> Json:
 
 def _text(content: Any) -> str:
     return content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content or [])
+
+
+_FINISHES = ("stop", "length", "tool_calls")
+_CHAT_COUNTS, _OTHER_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens"), ("input_tokens", "output_tokens")
+
+
+def mended(api: Api, model: str, content: bytes) -> bytes:
+    """With the fields that clients insist on and compatible servers leave out, and no half of a UTF-16 pair."""
+    reply = json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(json.loads(content), ensure_ascii=False)))
+    _fill(reply, id=_new_id(), model=model)
+    usage, counts = reply.get("usage") or {}, _CHAT_COUNTS if api == "chat" else _OTHER_COUNTS
+    reply["usage"] = usage | {name: 0 for name in counts if not isinstance(usage.get(name), int)}
+    if api == "responses":
+        _fill(reply, created_at=1, status="completed")
+        for item in reply["output"]:
+            for part in item.get("content") or [] if isinstance(item, dict) and item.get("type") == "message" else ():
+                _fill(part, annotations=[])
+    if api == "chat":
+        _fill(reply, created=1)
+        reply["object"] = "chat.completion"
+        for index, choice in enumerate(reply["choices"]):
+            _fill(choice, index=index, message={})
+            _fill(message := choice["message"], role="assistant")
+            calls = message.get("tool_calls")
+            for call in calls if isinstance(calls, list) else ():
+                _fill(call, id=_new_id(), type="function")
+            if choice.get("finish_reason") not in _FINISHES:
+                cut = "length" in str(choice.get("finish_reason"))
+                choice["finish_reason"] = "length" if cut else "tool_calls" if calls else "stop"
+    return json.dumps(reply).encode()
+
+
+def _fill(holder: Any, **defaults: Any) -> None:
+    if isinstance(holder, dict):
+        holder |= {name: value for name, value in defaults.items() if holder.get(name) in (None, "")}
+
+
+def _new_id() -> str:
+    return secrets.token_hex(5)[:9]  # Mistral's templates take no other length
 
 
 class Signatures:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -12,12 +13,14 @@ from typing import TYPE_CHECKING, Protocol
 from benchreview.common.errors import BenchError, Fault
 from benchreview.common.files import valid_text
 from benchreview.gateway import translate
+from benchreview.gateway.adapting import Adapter
 from benchreview.gateway.budget import Budget
 from benchreview.gateway.checks import Forbidden, Json, check, parse
-from benchreview.gateway.dialects import Signatures
+from benchreview.gateway.dialects import Signatures, mended
+from benchreview.gateway.failures import ProviderFault
 from benchreview.gateway.models import Api, Route, route
 from benchreview.gateway.prices import Prices
-from benchreview.gateway.provider import COUNT_TOKENS, Exchange, ProviderFault, new_client
+from benchreview.gateway.provider import COUNT_TOKENS, Exchange, Pace, new_client
 from benchreview.gateway.replies import Event, rough_tokens
 from benchreview.gateway.waits import Wait, Waits
 from benchreview.store.usage import Call, Usage
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
     import httpx2
 
 MAX_REFUSALS_RECORDED = 1000
+FIRST_REFUSALS = 2
+"""A model that turns this many calls away for their key or its name, and has answered none, is not asked again."""
 APIS: dict[str, Api] = {
     "/v1/messages": "anthropic",
     COUNT_TOKENS: "anthropic",
@@ -67,10 +72,20 @@ class Gateway:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.budget = Budget(options)
+        self.paces: dict[str, Pace] = defaultdict(Pace)
+        self.answering: set[str] = set()
+        self.turned_away: dict[str, list[Fault]] = defaultdict(list)
+
+    def check(self, *models: str | None) -> None:
+        """Raise `Fault` if work that needs these models would be in vain."""
+        self.budget.check()
+        for model in set(filter(None, models)) - self.answering:
+            if len(faults := self.turned_away[model]) >= FIRST_REFUSALS:
+                raise Fault(faults[0].code, f"not started, since {faults[0].message}")
 
     def endpoint(self, role: str, model: str, ledger: Path, *, sealed: bool) -> "Endpoint":
-        """Raises `Fault` once a cap is reached, so that no sandbox is started in vain."""
-        self.budget.check()
+        """Raises as `check` does, so that no sandbox is started in vain."""
+        self.check(model)
         return Endpoint(self, role, admit(model, self.options, sealed=sealed), ledger)
 
     @cached_property
@@ -92,6 +107,7 @@ class Endpoint:
         self._ledger = ledger
         self._waits = Waits(route.id)
         self._signatures = Signatures()
+        self._adapter = None if role in ("test", "control") else Adapter(route.id)  # a test must get what it asked
         self._refusals = 0
 
     @property
@@ -121,13 +137,14 @@ class Endpoint:
         path, wait = path.partition("?")[0], Wait()
         if method == "POST" and path in APIS and path != COUNT_TOKENS:  # no role depends on any other
             self._waits.add(wait)
-        gateway, answered = self._gateway, partial(self._waits.answered, wait)
-        exchange = Exchange(gateway.client, gateway.budget, self.route, wait, partial(self._record, path), answered)
+        gateway, record, answered = self._gateway, partial(self._record, path), partial(self._answered, wait)
+        pace = gateway.paces[self.route.provider]
+        exchange = Exchange(gateway.client, gateway.budget, pace, self.route, wait, record, answered)
         try:
             try:
                 reply = await self._answer(exchange, path, headers, self._checked(method, path, body))
             except BenchError as error:
-                reply = error_reply(self._fail(wait, path, error).message)
+                reply = _failure(path, body, self._fail(wait, path, error))
             yield reply
         finally:
             wait.ended = wait.ended or time.monotonic()
@@ -149,10 +166,17 @@ class Endpoint:
         if api not in self.route.addresses:
             translation = translate.Translation(self.route, api, body, self._signatures)
             check(self.route.api, translation.request, self.route.name)
-            given = await exchange.start(self.route.api, translation.request, {})
+            given = await self._start(exchange, self.route.api, translation.request, {}, translated=True)
             return _whole(translation.reply(given.raw, streamed=streamed), streamed=streamed)
-        first = await exchange.start(api, body, headers)
+        first = await self._start(exchange, api, body, headers)
         return Reply(200, _EVENTS, self._relay(exchange, path, first)) if streamed else _whole(first.raw)
+
+    async def _start(
+        self, exchange: Exchange, api: Api, body: Json, headers: Mapping[str, str], *, translated: bool = False
+    ) -> Event:
+        start = partial(exchange.start, api, headers=headers)
+        first = await (self._adapter.send(start, body, translated=translated) if self._adapter else start(body))
+        return first if body.get("stream") else Event(content := mended(api, self.route.name, first.raw), content)
 
     async def _relay(self, exchange: Exchange, path: str, first: Event) -> AsyncIterator[bytes]:
         try:
@@ -160,7 +184,11 @@ class Endpoint:
             async for event in exchange.rest:
                 yield event.raw
         except Fault as fault:
-            yield _error_event(APIS[path], self._fail(exchange.wait, path, fault).message).raw
+            yield _error_event(APIS[path], self._fail(exchange.wait, path, fault)).raw
+
+    def _answered(self, wait: Wait) -> None:
+        self._waits.answered(wait)
+        self._gateway.answering.add(self.route.id)
 
     def _fail(self, wait: Wait, path: str, error: BenchError) -> Fault:
         fault = error if isinstance(error, Fault) else Fault(error.code, error.message)
@@ -169,6 +197,8 @@ class Endpoint:
             self._record(path, 400, Usage(), refused=fault.reason if isinstance(fault, Forbidden) else fault.message)
         earned = isinstance(fault, Forbidden) or (isinstance(fault, ProviderFault) and fault.about_request)
         self._waits.failed(wait, fault, earned=earned)
+        if isinstance(fault, ProviderFault) and fault.kind == "account" and path != COUNT_TOKENS:
+            self._gateway.turned_away[self.route.id].append(fault)
         return fault
 
     def _record(
@@ -191,14 +221,37 @@ def check_path(method: str, path: str) -> None:
         raise Forbidden(f"the path {method[:10]} {path[:100]!r} is not allowed")
 
 
-def error_reply(message: str) -> Reply:
+def error_reply(message: str, code: str | None = None) -> Reply:
     """In a shape that every API's clients read."""
-    body = {"type": "error", "error": {"type": "invalid_request_error", "message": message}}
+    body = {"type": "error", "error": {"type": "invalid_request_error", "code": code, "message": message}}
     return _whole(json.dumps(body).encode(), status=400)
 
 
-def _error_event(api: Api, message: str) -> Event:
-    error = {"type": "api_error", "code": "server_error", "message": message}
+def _failure(path: str, request: bytes, fault: Fault) -> Reply:
+    if not (isinstance(fault, ProviderFault) and fault.kind == "context"):
+        return error_reply(fault.message)
+    if APIS[path] == "responses" and json.loads(request).get("stream"):  # Codex knows a full context only so
+        return _whole(_error_event("responses", fault).raw, streamed=True)
+    error = _error(fault)
+    return error_reply(error["message"], error["code"])
+
+
+def _error(fault: Fault) -> dict[str, str]:
+    """With the type that Anthropic's clients act on, the code that OpenAI's do, and the words that they look for."""
+    kind, delay = (fault.kind, fault.retry_after) if isinstance(fault, ProviderFault) else ("broken", None)
+    if kind == "busy":
+        message = f"Try again in {delay:.3f}s. {fault.message}" if delay else fault.message
+        return {"type": "overloaded_error", "code": "rate_limit_exceeded", "message": message}
+    if kind == "context":
+        message = f"prompt is too long: {fault.message}"
+        return {"type": "invalid_request_error", "code": "context_length_exceeded", "message": message}
+    if kind in ("broken", "blank"):
+        return {"type": "api_error", "code": "server_error", "message": fault.message}
+    return {"type": "invalid_request_error", "code": "invalid_prompt", "message": fault.message}
+
+
+def _error_event(api: Api, fault: Fault) -> Event:
+    error = _error(fault)
     if api == "responses":
         return Event.of({"type": "response.failed", "response": {"status": "failed", "error": error}})
     return Event.of({"type": "error", "error": error} if api == "anthropic" else {"error": error})

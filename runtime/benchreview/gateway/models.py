@@ -3,10 +3,10 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from benchreview.common.errors import Refusal
@@ -21,6 +21,10 @@ ADDRESSES = {
     "openrouter": "https://openrouter.ai/api/v1",
     "ollama": "http://localhost:11434/v1",
 }
+
+_API_NAMES: dict[str, Api] = {"messages": "anthropic", "responses": "responses", "chat": "chat"}
+_OPENAI_SERVERS = r"https://(([\w-]+\.)?api\.openai\.com|[\w-]+\.openai\.azure\.com/openai)/v1"
+"""Their newer models take tools with reasoning only through Responses."""
 
 _OTHER_PROVIDERS = ("azure_openai", "deepseek", "fireworks", "groq", "mistral", "moonshot", "together", "xai")
 _OTHER_KEYS = {"ANTHROPIC_AUTH_TOKEN": "anthropic", "CLAUDE_CODE_OAUTH_TOKEN": "anthropic", "GOOGLE_API_KEY": "gemini"}
@@ -64,11 +68,35 @@ class Route:
     addresses: dict[Api, str]
     """Each API that the provider speaks, the best first."""
     key: str = field(repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    """The operator's own, which may be secret too."""
 
     @property
     def api(self) -> Api:
         """What the built-in agent speaks, and what other APIs are translated into."""
         return next(iter(self.addresses))
+
+    def credentials(self, api: Api) -> dict[str, str]:
+        headers = {"x-api-key": self.key or "none"} if api == "anthropic" else {}
+        if self.key and self.provider != "anthropic":
+            headers["authorization"] = f"Bearer {self.key}"
+        return headers | self.headers
+
+    def redacted(self, text: str) -> str:
+        for secret in (
+            self.key,
+            *(word for value in self.headers.values() for word in value.split() if len(word) > 11),
+        ):
+            text = text.replace(secret, "[key]") if secret else text
+        return text
+
+
+def reply_limit(name: str) -> int:
+    """For Messages, which needs a limit: all that the model can write, as the other APIs allow. Slow at first."""
+    from pydantic_ai.profiles.anthropic import anthropic_model_profile
+
+    profile: Mapping[str, Any] = anthropic_model_profile(name) or {}
+    return int(profile.get("anthropic_max_output_tokens") or 32_000)
 
 
 def variable(provider: str, suffix: str) -> str:
@@ -79,7 +107,7 @@ def provider_named_by(name: str) -> str | None:
     """The provider whose key or address a variable of this name holds, if it holds one."""
     if name in _OTHER_KEYS:
         return _OTHER_KEYS[name]
-    prefix = re.sub(r"_(API_KEY|API_BASE|BASE_URL)$", "", name)
+    prefix = re.sub(r"_(API_KEY|API_BASE|BASE_URL|CUSTOM_HEADERS)$", "", name)
     has_address = any(f"{prefix}_{api}BASE_URL" in os.environ for api in ("", "ANTHROPIC_", "RESPONSES_"))
     set_up = has_address and (name.endswith("_API_KEY") or f"{prefix}_API_KEY" in os.environ)
     return prefix.lower() if prefix != name and (set_up or prefix.lower() in (*ADDRESSES, *_OTHER_PROVIDERS)) else None
@@ -102,7 +130,8 @@ def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
         raise Refusal("bad_model", f"{model[:400]}: a model is named provider/name, as in anthropic/claude-sonnet-4-6")
     provider = provider.lower()
     key_variable = variable(provider, "API_KEY")
-    found = Route(model, provider, name, _addresses(provider), os.environ.get(key_variable, "").strip())
+    key = os.environ.get(key_variable, "").strip()
+    found = Route(model, provider, name, _addresses(provider), key, _headers(provider))
     if sealed:
         _check_allowlist(found, [*allow, os.environ.get("BENCHFLOW_RESTRICTED_WEB_MODELS", "")])
     if not found.addresses:
@@ -111,7 +140,7 @@ def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
             f"{model}: set {variable(provider, 'BASE_URL')} to the provider's address, such as https://host/v1",
         )
     own_server = provider == "ollama" or (provider not in ADDRESSES and found.addresses[found.api].startswith("http:"))
-    if not found.key and not own_server:
+    if not (found.key or own_server or found.headers.keys() & {"authorization", "api-key", "x-api-key"}):
         raise Refusal("no_key", f"{model}: set {key_variable} in the environment")
     if not (found.key.isascii() and found.key.isprintable()):
         raise Refusal("no_key", f"{key_variable} holds a character that no key has")
@@ -121,9 +150,13 @@ def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
 def _addresses(provider: str) -> dict[Api, str]:
     base = _address(provider, "BASE_URL") or ADDRESSES.get(provider, "")
     found: dict[Api, str]
-    if provider == "anthropic":
+    if chosen := os.environ.get(name := variable(provider, "API"), "").strip().lower():
+        if not set(names := re.split(r"[\s,]+", chosen)) <= _API_NAMES.keys():
+            raise Refusal("bad_api", f"{name} must be chat, responses or messages, or several of them with commas")
+        found = {_API_NAMES[each]: base for each in names}
+    elif provider == "anthropic":
         found = {"anthropic": base}
-    elif base == ADDRESSES["openai"]:  # whose newer models take tools with reasoning only through Responses
+    elif re.fullmatch(_OPENAI_SERVERS, base):
         found = {"responses": base, "chat": base}
     else:
         found = {
@@ -132,6 +165,16 @@ def _addresses(provider: str) -> dict[Api, str]:
             "anthropic": _address(provider, "ANTHROPIC_BASE_URL"),
         }
     return {api: url.removesuffix("/v1") if api == "anthropic" else url for api, url in found.items() if url}
+
+
+def _headers(provider: str) -> dict[str, str]:
+    """`Name: value` on each line, as Anthropic's and OpenAI's own clients read this variable."""
+    name = variable(provider, "CUSTOM_HEADERS")
+    lines = [line.strip() for line in os.environ.get(name, "").splitlines() if line.strip()]
+    found = [re.fullmatch(r"([\w-]+)\s*:\s*([ -~]+)", line, re.ASCII) for line in lines]
+    if not all(found):
+        raise Refusal("bad_headers", f"{name} must hold one `Name: value` a line, in ASCII")
+    return {header[1].lower(): header[2] for header in found if header}
 
 
 def _address(provider: str, suffix: str) -> str:

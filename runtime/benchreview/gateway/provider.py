@@ -1,21 +1,23 @@
 """One request on its way to a provider and back: the key, the retries and the metering."""
 
 import json
+import random
 import re
 import time
-from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import anyio
 import tenacity
 
-from benchreview.common.errors import Fault
+from benchreview.gateway import ollama
 from benchreview.gateway.budget import Budget
 from benchreview.gateway.checks import Json
+from benchreview.gateway.failures import ATTEMPTS, ProviderFault, kind_of, retry_after
 from benchreview.gateway.models import Api, Route
+from benchreview.gateway.replay import as_whole
 from benchreview.gateway.replies import BadReply, Event, Reader, events
 from benchreview.gateway.waits import Wait
 from benchreview.store.usage import Usage
@@ -23,28 +25,18 @@ from benchreview.store.usage import Usage
 if TYPE_CHECKING:
     import httpx2
 
-ATTEMPTS = 6
 FIRST_PAUSE_SEC = 0.5
+"""It doubles up to 120 times this, so a busy provider gets five minutes."""
 MAX_RETRY_AFTER_SEC = 120
 SILENCE_SEC = 900
 """How long a provider may send nothing."""
-MAX_REPLY_TOKENS = 20_000
-"""For Messages, which needs a limit, where nobody has set one."""
+MAX_WHOLE_TOKENS = 20_000
+"""Anthropic wants a reply that may be longer to be streamed, since an idle connection gets dropped."""
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
 PATHS: dict[Api, str] = {"anthropic": "/v1/messages", "responses": "/responses", "chat": "/chat/completions"}
 _PASSED_HEADERS = ("anthropic-beta", "x-openai-internal-codex-responses-lite", "session-id")
 """They tell the provider how to read the request, and which cache serves it."""
-
-
-class ProviderFault(Fault):
-    """`provider_refused` where asking again would not help, else `provider_error`."""
-
-    def __init__(self, message: str, status: int = 0, retry_after: float | None = None) -> None:
-        self.passing = status in (0, 200, 408, 409, 429) or status >= 500
-        super().__init__("provider_error" if self.passing else "provider_refused", message)
-        self.about_request = status in (400, 413, 422)
-        self.retry_after = retry_after
 
 
 def new_client() -> "httpx2.AsyncClient":
@@ -54,21 +46,28 @@ def new_client() -> "httpx2.AsyncClient":
     return httpx2.AsyncClient(timeout=timeout, limits=httpx2.Limits(max_connections=None))
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Seconds to wait, from milliseconds, seconds or an HTTP date."""
-    with suppress(KeyError, ValueError):
-        return int(headers["retry-after-ms"]) / 1000
-    with suppress(KeyError, ValueError):
-        text = headers["retry-after"]
-        return float(text) if text[:1].isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
-    return None
+def _pause(fault: ProviderFault, attempt: int) -> float:
+    """The provider's figure is for one request, and many may be waiting. So ours holds if longer, unless told 0."""
+    ours = FIRST_PAUSE_SEC * min(2.0 ** (attempt - 1), 120)
+    if fault.retry_after is None:
+        return ours
+    return min(max(fault.retry_after, ours), MAX_RETRY_AFTER_SEC) if fault.retry_after > 0 else 0
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    if isinstance(error, ProviderFault) and error.retry_after is not None:
-        return min(max(error.retry_after, 0), MAX_RETRY_AFTER_SEC)
-    return tenacity.wait_exponential_jitter(multiplier=FIRST_PAUSE_SEC, max=30, jitter=FIRST_PAUSE_SEC)(state)
+@dataclass
+class Pace:
+    """Shared by all calls to one provider. While it is busy for one, the others wait too."""
+
+    until: float = 0
+    cause: ProviderFault | None = None
+
+    def slow(self, cause: ProviderFault, seconds: float) -> None:
+        self.until, self.cause = max(self.until, time.monotonic() + seconds), cause
+
+    async def turn(self, wait: Wait) -> None:
+        while (left := self.until - time.monotonic()) > 0:
+            wait.fault = wait.fault or self.cause
+            await anyio.sleep(left * random.uniform(1, 1.2))  # so that they do not all return at once
 
 
 @dataclass
@@ -77,12 +76,14 @@ class Exchange:
 
     client: "httpx2.AsyncClient"
     budget: Budget
+    pace: Pace
     route: Route
     wait: Wait
     record: Callable[[int, Usage, str | None], None]
     """Takes an attempt's status, usage and error."""
     on_answer: Callable[[], None]
     _parts: AsyncGenerator[Event] | None = None
+    _attempts: int = 0
 
     async def start(self, api: Api, body: Json, headers: Mapping[str, str], *, counting: bool = False) -> Event:
         """The whole reply, or the first event of a stream. Until then the caller has nothing, so we can try again."""
@@ -91,20 +92,29 @@ class Exchange:
             body["stream_options"] = {"include_usage": True}
         if api == "responses":
             body["store"] = False
-        content = json.dumps(body).encode()  # what was checked, not bytes that another parser might read otherwise
+        limit, wanted = body.get("max_tokens"), bool(body.get("stream"))
+        gathered = api == "anthropic" and not wanted and isinstance(limit, int) and limit > MAX_WHOLE_TOKENS
+        # What was checked is sent, not bytes that another parser might read otherwise.
+        content = json.dumps(body | {"stream": True} if gathered else body).encode()
         request = self.client.build_request("POST", url, headers=self._headers(api, headers), content=content)
 
         async def attempt() -> Event:
+            await self.pace.turn(self.wait)
             self.budget.check()
+            self._attempts += 1
             self.wait.heard = time.monotonic()
             self.wait.lost_sec = self.wait.heard - self.wait.started
-            self._parts = self._receive(request, None if counting else Reader(api, body), bool(body.get("stream")))
+            self._parts = self._receive(request, None if counting else Reader(api, body), wanted, gathered)
             return await anext(self._parts)
 
+        def fault_of(state: tenacity.RetryCallState) -> ProviderFault:
+            assert state.outcome
+            return cast(ProviderFault, state.outcome.exception())
+
         retrying = tenacity.AsyncRetrying(
-            retry=tenacity.retry_if_exception(lambda error: isinstance(error, ProviderFault) and error.passing),
-            stop=tenacity.stop_after_attempt(ATTEMPTS),
-            wait=_pause,
+            retry=tenacity.retry_if_exception_type(ProviderFault),
+            stop=lambda state: state.attempt_number >= ATTEMPTS.get(fault_of(state).kind, 1),
+            wait=lambda state: _pause(fault_of(state), state.attempt_number) * random.uniform(1, 1.2),
             reraise=True,
         )
         first: Event = await retrying(attempt)
@@ -125,14 +135,13 @@ class Exchange:
         headers = {
             name: given[name] for name in _PASSED_HEADERS if re.fullmatch(r"[!-~]+( +[!-~]+)*", given.get(name, ""))
         }
-        headers["content-type"], key = "application/json", self.route.key
-        if api == "anthropic":
-            headers |= {"anthropic-version": "2023-06-01", "x-api-key": key or "none"}
-        if key and self.route.provider != "anthropic":
-            headers["authorization"] = f"Bearer {key}"
-        return headers
+        headers |= {"anthropic-version": "2023-06-01"} if api == "anthropic" else {}
+        return headers | {"content-type": "application/json"} | self.route.credentials(api)
 
-    async def _receive(self, request: "httpx2.Request", reader: Reader | None, streamed: bool) -> AsyncGenerator[Event]:
+    async def _receive(
+        self, request: "httpx2.Request", reader: Reader | None, streamed: bool, gathered: bool
+    ) -> AsyncGenerator[Event]:
+        """`streamed` is what the caller wants. With `gathered`, the provider streams what the caller wants whole."""
         import httpx2
 
         response, fault = None, None
@@ -142,13 +151,13 @@ class Exchange:
             if not response.is_success:
                 await response.aread()
                 raise BadReply(f"answered HTTP {response.status_code}: {response.text}")
-            if reader and streamed:
+            if reader and (streamed or (gathered and "json" not in response.headers.get("content-type", ""))):
                 async with aclosing(events(response.aiter_bytes())) as stream:
                     async for event in stream:
                         reader.event(event)
                         if event.data and b'"ping"' not in event.data[:20]:
                             self.wait.hear()
-                        if reader.finished:
+                        if reader.finished or gathered:
                             held.append(event)
                         elif reader.started and not reader.closed:
                             yield event
@@ -156,13 +165,15 @@ class Exchange:
                             break
                 if not reader.finished:
                     raise BadReply("cut its reply short")
+                held = [as_whole(held)] if gathered else held
             else:
-                held.append(Event(content := await response.aread(), content))
-                self.wait.hear()
-                if reader:
-                    reader.whole(content)
+                held.append(await self._whole(response.aiter_bytes(), reader))
+            if reader:
+                await self._require_answer(reader)
         except (BadReply, httpx2.HTTPError) as error:
             self.wait.fault = fault = self._fault(error, response)
+            if fault.kind == "busy":
+                self.pace.slow(fault, _pause(fault, self._attempts))
             raise fault from None
         finally:
             # A request that its caller abandons is billed all the same.
@@ -176,17 +187,35 @@ class Exchange:
         for event in held:
             yield event
 
+    async def _whole(self, chunks: AsyncIterator[bytes], reader: Reader | None) -> Event:
+        content = bytearray()
+        try:
+            async for chunk in chunks:
+                content += chunk
+            self.wait.hear()
+            if reader:
+                reader.whole(bytes(content))
+        finally:
+            if reader:
+                reader.arrived(bytes(content))
+        return Event(bytes(content), bytes(content))
+
+    async def _require_answer(self, reader: Reader) -> None:
+        if ollama.serves(self.route):
+            usage = reader.usage()
+            read = 0 if usage.estimated else usage.total_tokens - usage.output_tokens
+            await ollama.require_whole_prompt(self.client, self.route, reader.request, read)
+        reader.require_answer()
+
     def _priced(self, reader: Reader) -> Usage:
         usage = reader.usage()
         usage.cost_usd = self.budget.prices.cost(self.route.id, usage, reader.hour_writes)
         return usage
 
     def _fault(self, error: Exception, response: "httpx2.Response | None") -> ProviderFault:
-        text = str(error)
+        text, kind = str(error), error.kind if isinstance(error, BadReply) else "broken"
         if not isinstance(error, BadReply):
             text = f"{'cut its reply short' if response else 'could not be reached'}: {type(error).__name__} {text}"
-        text = text.replace(self.route.key, "[key]") if self.route.key else text
-        message = f"{self.route.id} {text[:600].strip()}"
-        if not response:
-            return ProviderFault(message)
-        return ProviderFault(message, response.status_code, retry_after(response.headers))
+        status, headers = (response.status_code, response.headers) if response else (0, {})
+        message = f"{self.route.id} {' '.join(self.route.redacted(text).split())[:600]}"
+        return ProviderFault(message, kind or kind_of(status, text), status, retry_after(headers, text))

@@ -1,16 +1,43 @@
-"""A whole reply as the stream of events that a caller asked for."""
+"""A whole reply as the stream of events that a caller asked for, and the other way round."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from benchreview.gateway.checks import Json
 from benchreview.gateway.models import Api
-from benchreview.gateway.replies import DONE, Event
+from benchreview.gateway.replies import DONE, BadReply, Event
 
 
 def as_stream(api: Api, reply: Json) -> bytes:
     bodies = {"anthropic": _messages, "responses": _responses, "chat": _chat}[api](reply)
     return b"".join(Event.of(body).raw for body in bodies) + (DONE.raw if api == "chat" else b"")
+
+
+def as_whole(events: Iterable[Event]) -> Event:
+    """Of a finished stream of Messages."""
+    reply: Json = {}
+    blocks: dict[int, Json] = {}
+    try:
+        for body in (json.loads(event.data) for event in events if event.data):
+            if body["type"] == "message_start":
+                reply = body["message"]
+            elif body["type"] == "content_block_start":
+                blocks[body["index"]] = body["content_block"]
+            elif body["type"] == "content_block_delta":
+                block = blocks[body["index"]]
+                for name in body["delta"].keys() & ("text", "thinking", "signature", "partial_json"):
+                    block[name] = (block.get(name) or "") + body["delta"][name]
+            elif body["type"] == "message_delta":
+                counts = {name: count for name, count in (body.get("usage") or {}).items() if count is not None}
+                reply |= body["delta"] | {"usage": (reply.get("usage") or {}) | counts}
+        for block in blocks.values():
+            with suppress(KeyError, ValueError):  # a call that the length limit cut off keeps its empty input
+                block["input"] = json.loads(block.pop("partial_json"))
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise BadReply(f"sent events that make no reply: {error!r}", "broken") from None
+    content = json.dumps(reply | {"content": list(blocks.values())}).encode()
+    return Event(content, content)
 
 
 def _messages(reply: Json) -> Iterator[Json]:

@@ -7,17 +7,29 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchreview.gateway.checks import Json
+from benchreview.gateway.failures import Kind
 from benchreview.gateway.models import Api
 from benchreview.store.usage import Usage
 
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _BROKEN_OFF = ("error", "abort", "network_error", "insufficient_system_resource")
 """Finish reasons by which compatible servers report a failure of their own."""
-_TEXT_FIELDS = ("text", "thinking", "partial_json", "content", "reasoning_content", "arguments", "delta")
+_FILTERED = re.compile(r"(?i)content_filter|refusal|safety|recitation|prohibited|blocklist|sensitive")
+_MALFORMED = re.compile(r"(?i)malformed|unexpected_tool_call")
+"""These two match finish reasons too."""
+_TEXT_FIELDS = (
+    *("text", "thinking", "partial_json", "content", "reasoning_content", "reasoning", "refusal"),
+    *("arguments", "input", "name", "encrypted_content", "delta"),
+)
 
 
 class BadReply(Exception):
     """What the provider sent in place of a reply, worded to follow the model's name."""
+
+    def __init__(self, text: str, kind: Kind | None = None) -> None:
+        super().__init__(text)
+        self.kind = kind
+        """None where the status and the text decide."""
 
 
 @dataclass
@@ -78,9 +90,12 @@ class Reader:
         """The model has said all. In Chat Completions, the usage may still follow."""
         self.closed = False
         self._api = api
-        self._request = request
+        self.request = request
         self._counts: Json = {}
         self._characters = 0
+        self._parsed = self._said = False
+        self._ending = ""
+        """Why the model stopped, in the provider's words."""
 
     def whole(self, content: bytes) -> None:
         body = self._read(content)
@@ -93,6 +108,21 @@ class Reader:
         if not sound:
             raise _not_a_reply(content)
         self.started = self.finished = self.closed = True
+
+    def arrived(self, content: bytes) -> None:
+        """All that came of a whole reply. If that is only its start, the provider bills it all the same."""
+        if content.lstrip().startswith(b"{") and not self._parsed:
+            self.started, self._characters = True, len(content)
+
+    def require_answer(self) -> None:
+        """Of a finished reply. Silence that the model paid tokens for, and ended itself, is its own."""
+        if _MALFORMED.search(self._ending):
+            raise BadReply(f"wrote a tool call that its provider could not read ({self._ending})", "blank")
+        if _FILTERED.search(self._ending):
+            raise BadReply(f"was stopped by its provider's filter ({self._ending})", "filtered")
+        at_limit = re.search(r"length|tokens|window|stop_sequence", self._ending)
+        if not (self._said or at_limit or (self._ending and self.usage().output_tokens)):
+            raise BadReply("sent an empty reply", "blank")
 
     def event(self, event: Event) -> None:
         if event.data == DONE.data:
@@ -112,11 +142,15 @@ class Reader:
     def _read(self, content: bytes) -> Json:
         try:
             body: Json = json.loads(content)
+            self._parsed = True
             inner = next((body[key] for key in ("message", "response") if isinstance(body.get(key), dict)), body)
             # A later event's counts are running totals, so they replace the earlier ones.
             self._counts |= {key: value for key, value in (inner.get("usage") or {}).items() if value is not None}
             if "delta" in body.get("type", "delta") or "role" in body:  # other events repeat the text
                 self._characters += _text_length(body)
+            parts = [inner.get(name) for name in ("choices", "content", "content_block", "delta", "item", "output")]
+            self._said |= _text_length(parts) > 0
+            self._ending = str(_ending(inner) or self._ending)[:100]
             failed = body.get("type") in ("error", "response.failed") or inner.get("error")
             failed = failed or any(choice.get("finish_reason") in _BROKEN_OFF for choice in body.get("choices") or [])
         except (ValueError, AttributeError, TypeError, RecursionError):
@@ -149,12 +183,22 @@ class Reader:
             written = count(details, "cache_write_tokens")
             sent = max(0, sent - read - written)
         usage = Usage(input_tokens=sent, output_tokens=said, cache_read_tokens=read, cache_write_tokens=written)
-        if not self.finished or not usage.total_tokens:
+        if not (self.finished and sent + read + written and (said or not self._said)):
             usage.estimated = True
-            usage.input_tokens = sent if sent + read + written else rough_tokens(self._request)
+            usage.input_tokens = sent if sent + read + written else rough_tokens(self.request)
             usage.output_tokens = max(said, self._characters // 4)
         return usage
 
 
+def _ending(reply: Json) -> object:
+    if choices := reply.get("choices"):
+        native = choices[0].get("native_finish_reason")  # OpenRouter's own says only "stop" or "error"
+        return native if _MALFORMED.search(str(native)) else choices[0].get("finish_reason")
+    if "output" in reply:
+        return (reply.get("incomplete_details") or {}).get("reason") or reply.get("status")
+    return (reply["delta"] if isinstance(reply.get("delta"), dict) else reply).get("stop_reason")
+
+
 def _not_a_reply(content: bytes) -> BadReply:
-    return BadReply(f"sent something that is not a reply: {content[:2000].decode(errors='replace').strip()!r}")
+    shown = content[:2000].decode(errors="replace").strip()
+    return BadReply(f"sent something that is not a reply: {shown!r}", "broken")

@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from benchreview.common.errors import Fault, Refusal
 from benchreview.gateway.checks import Forbidden, Json
 from benchreview.gateway.dialects import Signatures, plain
-from benchreview.gateway.models import Api, Route, variable
-from benchreview.gateway.provider import MAX_REPLY_TOKENS, ProviderFault
+from benchreview.gateway.failures import ProviderFault
+from benchreview.gateway.models import Api, Route, reply_limit, variable
 from benchreview.gateway.replay import as_stream
 
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -62,7 +62,11 @@ class Translation:
         with _failing_as(Forbidden, "the request"):
             self._namespaces = _namespaces(body) if speaks == "responses" else {}
             if route.api == "anthropic" and not any(body.get(name) for name in _LIMITS):
-                body = body | {"max_output_tokens" if speaks == "responses" else "max_tokens": MAX_REPLY_TOKENS}
+                body = body | {"max_output_tokens" if speaks == "responses" else "max_tokens": reply_limit(route.name)}
+            if speaks == "responses" and (schema := ((body.get("text") or {}).get("format") or {}).get("schema")):
+                # In words, since a server that enforces a schema often lets the model call no tool.
+                form = f"Your final message must be JSON, and nothing else, of this schema: {json.dumps(schema)}"
+                body = body | {"instructions": f"{body.get('instructions') or ''}\n\n{form}".strip()}
             self.request = plain(route, self._pipeline.convert_request(body))
             signatures.restore(self.request.get("messages", []))
 

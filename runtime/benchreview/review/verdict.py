@@ -51,9 +51,11 @@ def verdict_schema(rubric: Rubric, optional: Sequence[Criterion] = ()) -> dict[s
         return {"type": "object", "properties": properties, "required": list(properties)}
 
     def check(criterion: Criterion) -> dict[str, Any]:
-        key, kind = ("score", "number") if criterion.scored else ("outcome", "string")
-        value = {"type": kind} if criterion.scored else {"type": kind, "enum": list(criterion.values)}
-        return record(explanation=text, evidence={"$ref": "#/$defs/evidence"}, **{key: value})
+        evidence = {"type": "array", "items": citation}  # with no $ref, which Ollama drops
+        if not criterion.scored:
+            return record(explanation=text, evidence=evidence, outcome=text | {"enum": list(criterion.values)})
+        steps = ", ".join(f"{step:g}" for step in criterion.steps)  # Gemini takes no enum of numbers
+        return record(explanation=text, evidence=evidence, score={"type": "number", "description": f"One of {steps}"})
 
     text = {"type": "string"}
     citation = {
@@ -62,10 +64,7 @@ def verdict_schema(rubric: Rubric, optional: Sequence[Criterion] = ()) -> dict[s
     }
     checks = record(**{criterion.name: check(criterion) for criterion in rubric.reviewed})
     checks["properties"] |= {criterion.name: check(criterion) for criterion in optional}
-    return {
-        **record(checks=checks, summary=text),
-        "$defs": {"evidence": {"type": "array", "items": citation}},
-    }
+    return record(checks=checks, summary=text)
 
 
 class VerdictChecker:

@@ -88,8 +88,9 @@ class Trial:
             first = opening_facts(log, self.first or grading_of(self.task, self.options))
             log.add(facts.Began(command=self.command), *first, *filter(None, [self.regrading]))
             self.regrading = None
-            if log.state.needs_agent:
-                self.runtime.gateway.budget.check()  # past a cap, no image is built and no agent starts
+            if log.state.needs_agent:  # past a cap or with a bad key, no image is built and no agent starts
+                reviewer = self._grading.reviewer
+                self.runtime.gateway.check(self.options.agent.model, reviewer.model if reviewer else None)
             self._enter("image")
             environment = await self.runtime.environment(self.task)
             log.note(*environment.notes)

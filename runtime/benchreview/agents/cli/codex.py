@@ -157,8 +157,6 @@ def strict(schema: dict[str, Any]) -> dict[str, Any]:
     result = dict(schema)
     if "items" in schema:
         result["items"] = strict(schema["items"])
-    if "$defs" in schema:
-        result["$defs"] = {name: strict(part) for name, part in schema["$defs"].items()}
     if properties := schema.get("properties"):
         result |= {"required": list(properties), "additionalProperties": False}
         result["properties"] = {

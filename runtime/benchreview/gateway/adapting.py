@@ -1,0 +1,69 @@
+"""Taking out of a role's requests what its model has refused: images, and reasoning settings that we translated."""
+
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from benchreview.common.files import digest
+from benchreview.gateway.checks import Json
+from benchreview.gateway.failures import ProviderFault
+from benchreview.gateway.replies import Event
+
+log = logging.getLogger(__name__)
+
+_TEXT_FOR = {"image": "text", "image_url": "text", "input_image": "input_text"}
+"""The type of an image in each API, and that of the text which replaces it."""
+_REASONING = ("reasoning", "reasoning_effort", "thinking", "output_config")
+
+
+class Adapter:
+    """Learns from one role's refusals. A change is kept only if the provider then takes the request."""
+
+    def __init__(self, model: str) -> None:
+        self._model = model
+        self._taken: set[str] = set()
+        self._notes: dict[str, str] = {}
+        """What the model is told in place of each image that was refused."""
+        self._reasons = True
+
+    async def send(self, start: Callable[[Json], Awaitable[Event]], body: Json, *, translated: bool) -> Event:
+        notes, reasons = dict(self._notes), self._reasons
+        while True:
+            images: set[str] = set()
+            request = _without_images(body, notes, images)
+            if translated and not reasons:
+                request = {name: value for name, value in request.items() if name not in _REASONING}
+            try:
+                first = await start(request)
+                break
+            except ProviderFault as fault:
+                if fault.kind not in ("image", "request"):
+                    raise
+                why = fault.message.removeprefix(self._model).strip()[:300]
+                if translated and request.keys() & _REASONING and re.search(r"(?i)reasoning|thinking|effort", why):
+                    reasons = False
+                elif untried := images - self._taken:
+                    notes |= dict.fromkeys(untried, f"[You cannot see this image. Your provider {why}]")
+                else:
+                    raise
+        if notes and not self._notes:
+            log.warning("%s refused an image, and goes on without it", self._model)
+        if self._reasons and not reasons:
+            log.warning("%s refused the reasoning settings, and goes on without them", self._model)
+        self._notes, self._reasons, self._taken = self._notes | notes, self._reasons and reasons, self._taken | images
+        return first
+
+
+def _without_images(value: Any, notes: dict[str, str], kept: set[str]) -> Any:
+    """A copy with the notes in place of their images. Adds the other images to `kept`."""
+    if isinstance(value, list):
+        return [_without_images(item, notes, kept) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if text_type := _TEXT_FOR.get(str(value.get("type"))):
+        if (key := digest(value.get("source") or value.get("image_url"))) in notes:
+            return {"type": text_type, "text": notes[key]}
+        kept.add(key)
+    inner = value.keys() & ("messages", "input", "content", "output")
+    return value | {name: _without_images(value[name], notes, kept) for name in inner}
