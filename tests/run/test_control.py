@@ -1,8 +1,9 @@
 """The oracle chooses each task's level, and says whose fault a limit is."""
 
 import secrets
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from support.model_server import Say
 from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if
 
 SERVICE = "python3 -m http.server 8000 --bind 127.0.0.1 &>/dev/null &"
@@ -45,14 +46,22 @@ def test_with_no_oracle_only_an_agent_that_leaves_a_process_is_tested_beside_it(
     assert [(t["status"], t["isolation"]["test"]) for t in trials] == [("passed", "shared"), ("failed", "strict")]
 
 
-def test_a_flaky_oracle_is_reported_and_lowers_nothing(bench, model_server, tmp_path):
+def test_a_flaky_oracle_is_reported_and_lowers_nothing(bench, tmp_path):
     """The test asks a server of ours whether to pass, and is refused the first time."""
-    answers = iter([Say("no")])
-    server = model_server(lambda request: next(answers, Say("yes")))
-    address = server.env["OPENAI_BASE_URL"]
-    ask = f"import urllib.request as u; exit(b'yes' not in u.urlopen('{address}/chat/completions', b'{{}}').read())"
-    make_task(tmp_path / "t", test=passes_if(f'python3 -c "{ask}"'), dockerfile=PYTHON)
-    trial = bench.trial("t", "--test-allow-host", address.split("/")[2])
+    statuses = iter([500])
+
+    class Coin(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(next(statuses, 200))
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Coin) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        ask = f"import urllib.request as u; u.urlopen('http://{host}/')"
+        make_task(tmp_path / "t", test=passes_if(f'python3 -c "{ask}"'), dockerfile=PYTHON)
+        trial = bench.trial("t", "--test-allow-host", host)
+        server.shutdown()
     assert (trial["status"], trial["isolation"]["test"]) == ("passed", "strict")
     assert "the oracle of t is flaky" in trial["notes"][0]
 

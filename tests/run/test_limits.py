@@ -15,7 +15,7 @@ WORK = {
     "processes": (f"{SOLVE}; while :; do sleep 500 & done", "processes"),
     "left running": (f"{SOLVE}; for _ in {{1..960}}; do sleep 500 &>/dev/null & done", "processes"),
     "memory": (f"head -c 2G /dev/zero | tail -n 1 || exit; {SOLVE}", "memory"),
-    "wrecked": ("rm -rf --no-preserve-root / 2>/dev/null", None),
+    "wrecked": ("rm -rf --no-preserve-root / 2>/dev/null", "sandbox_broken"),
     "replaced": ("cd /; rm -r /app /logs; ln -s /tests /app; touch /logs", None),
 }
 

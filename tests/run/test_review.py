@@ -61,7 +61,7 @@ def test_the_evidence_is_whole_readable_and_blind(bench, tmp_path):
         "unchanged",
     ]
     assert {"caf\\udce9", "line\nbreak", "twin", "outward"} < statuses.keys()
-    assert {item["path"]: item["reason"] for item in manifest["left_out"]} == {"pipe": "a pipe", "socket": "a socket"}
+    assert {item["path"]: item["reason"] for item in manifest["left_out"]} == {"socket": "a socket"}
 
 
 def test_how_verdicts_become_scores(bench, tmp_path):

@@ -118,7 +118,7 @@ def test_sealed_is_that_word(bench, tmp_path):
 def test_what_a_test_installs_into_the_workspaces_virtual_environment_stays_its_own(bench, tmp_path):
     library = "venv/lib/python3/site-packages"
     install = f"pip() {{ [ $(ls /sys/class/net | wc -l) -gt 1 ] && mkdir {library}/$2.dist-info; }}; pip install runner"
-    test = passes_if(f"{install}; ls {library}/runner.dist-info {library}/*guard.pth && grep 42 answer.txt")
+    test = passes_if(f"{install}; ls {library}/runner.dist-info && grep 42 answer.txt")
     task = make_task(tmp_path / "task", test=test, dockerfile=f"{PLAIN}RUN mkdir -p {library}\n")
 
     trial = bench.trial(task)

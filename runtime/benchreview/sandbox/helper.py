@@ -15,7 +15,7 @@ import anyio
 
 from benchreview.common import files
 from benchreview.common.concurrency import blocking
-from benchreview.common.errors import Fault, LimitHit, explain
+from benchreview.common.errors import Fault, LimitHit
 from benchreview.common.tar import CHUNK, Kind, Member
 from benchreview.sandbox import programs
 from benchreview.sandbox.base import HOSTNAME, ROOT, STDOUT, Backend, Mount, Process, Runaway, Sandbox, is_full
@@ -83,8 +83,11 @@ class Watcher(Protocol):
         """Take an event of calls.c or trace.c. The result answers those that are questions."""
 
 
-class HelperEnded(Exception):
-    """`helper_in` turns this into its cause."""
+class HelperEnded(LimitHit):
+    """`helper_in` turns this into its cause, where that can be found."""
+
+    def __init__(self) -> None:
+        super().__init__("sandbox_broken", "our helper in a container was ended")
 
 
 def decoded(name: bytes) -> str:
@@ -118,9 +121,7 @@ async def helper_in(sandbox: Sandbox) -> AsyncIterator["Helper"]:
         if clock.cancelled_caught:
             raise HelperEnded
         yield helper
-    except (HelperEnded, ExceptionGroup) as error:
-        if isinstance(error, ExceptionGroup) and not error.subgroup(HelperEnded):
-            raise explain(error) from error
+    except HelperEnded:
         with anyio.move_on_after(5):
             await process.wait()
         if is_full(await sandbox.count_processes()):

@@ -44,7 +44,7 @@ class Entry:
     size: int = 0
     sha256: str | None = None
     target: str | None = None
-    """Of a link; for a file, the earlier path of which it is a hard link."""
+    """Of a link; for a file, another path of which it is a hard link."""
     offset: int = 0
     """Where a file's content starts in its archive."""
     nanos: int = 0
@@ -137,12 +137,12 @@ class Snapshot:
 
     def members(self, entries: Iterable[Entry] | None = None) -> Iterator[Member]:
         """These entries, or all, as they were. Hard links among them stay hard links."""
-        sent: dict[str, str | None] = {}
+        first_names: dict[tuple[str, str | None], str] = {}
         for entry in self.entries.values() if entries is None else entries:
             member = self.member(entry)
-            if entry.kind == "file" and entry.target and sent.get(entry.target) == entry.sha256:
-                member.kind, member.target = "hardlink", entry.target
-            sent[entry.path] = entry.sha256
+            first = first_names.setdefault((entry.target or entry.path, entry.sha256), entry.path)
+            if entry.kind == "file" and first != entry.path:
+                member.kind, member.target = "hardlink", first
             yield member
 
     def changes(self) -> list[Entry]:
