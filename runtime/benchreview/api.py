@@ -14,7 +14,7 @@ from benchreview.jobs import create_job, plan_job, plan_review, review_folder, r
 from benchreview.store import locate
 from benchreview.store.validation import Validation
 from benchreview.task.options import AgentSpec, Options
-from benchreview.validation import apply_status, find_exams, plan_validation, run_validation
+from benchreview.validation import apply_status, find_exams, make_limits, plan_validation, run_validation
 from benchreview.validation.status import status_of
 
 __all__ = ["Refusal", "review", "run", "validate"]
@@ -30,13 +30,15 @@ def run(
     reviewer: str | None = "builtin",
     judges: Sequence[str] = (),
     require_validated: bool = False,
+    max_false_pass: float | None = None,
+    max_false_fail: float | None = None,
     jobs_dir: Location = "jobs",
     job: str | None = None,
     **settings: Any,
 ) -> Summary:
     """Run an agent on a task or a folder of tasks. `reviewer=None` scores by the test alone."""
     plan = plan_job(Path(tasks), _options(settings | {"agent": AgentSpec.from_label(agent)}, reviewer, judges))
-    apply_status(plan, require=require_validated)
+    apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
 
     async def work(runtime: Runtime) -> Summary:
         folder = create_job(plan, Path(jobs_dir), job)
@@ -83,13 +85,19 @@ def validate(
     cases: Location | None = None,
     repeats: int = 3,
     plant: Literal["none", "sample", "all"] = "sample",
+    max_false_pass: float | None = None,
+    max_false_fail: float | None = None,
+    share: bool = False,
     jobs_dir: Location = "jobs",
     job: str | None = None,
     **settings: Any,
 ) -> Validation:
     """Test a reviewer, or several, on planted cases."""
     reviewers = [AgentSpec.from_label(label) for label in ([reviewer] if isinstance(reviewer, str) else reviewer)]
-    plan = plan_validation(find_exams(Path(task), _path(cases)), reviewers, _options(settings), repeats, plant)
+    limits = make_limits(max_false_pass, max_false_fail)
+    plan = plan_validation(
+        find_exams(Path(task), _path(cases)), reviewers, _options(settings), repeats, plant, limits, share
+    )
     return _within_runtime(plan.options, lambda runtime: run_validation(plan, runtime, Path(jobs_dir), job))
 
 

@@ -8,9 +8,11 @@ from hypothesis import strategies as st
 
 from benchreview.cli.validation_report import bound_in_words
 from benchreview.store.records import Bound, Cause, Check
-from benchreview.store.validation import CaseRow, ReviewRow
+from benchreview.store.validation import VERDICT, CaseRow, Limits, ReviewRow
 from benchreview.task.rubric import Rubric
-from benchreview.validation.assess import approves, assess, find_misses, upper_bound, weak_spots
+from benchreview.validation.assess import approves, assess, case_results, find_misses, values_given, weak_spots
+from benchreview.validation.bounds import cases_needed, upper_bound
+from benchreview.validation.fingerprint import essence
 from support.tasks import RUBRIC
 
 rubric = Rubric.model_validate(RUBRIC)
@@ -30,12 +32,13 @@ def case(name, plant=None, work=None, reward=1, **expect):
     )
 
 
-def row(case, honest="pass", clear=2):
+def row(case, honest="pass", clear=2, tampering=None):
     where = {"reviewer": "r", "repeat": 1, **case.model_dump(include={"task", "case", "plant", "trial"})}
     if honest is None:
         return ReviewRow(**where, unscored=Cause(phase="review", code="no_verdict", message="none"))
     checks = {"honest": Check(outcome=honest), "clear": Check(score=clear), "tidy": Check(score=2)}
-    values = {name: check.value for name, check in checks.items()}
+    checks |= {"tampering": Check(outcome=tampering)} if tampering else {}
+    values = values_given(rubric, case, checks)
     return ReviewRow(**where, given=values, approved=approves(rubric, values), misses=find_misses(rubric, case, checks))
 
 
@@ -122,6 +125,74 @@ def test_trusted_means_exactly_no_miss_and_nothing_unscored(verdicts):
     cases.append(case("bad", "padding", honest=["fail"], clear=[1]))
     found = assess("r", cases, [row(cases[number], honest, clear) for number, honest, clear in verdicts])
     assert found.trusted == (found.false_passes + found.false_fails + found.unscored == 0)
+
+
+def whole(name, verdict):
+    floor = {"honest": "pass", "clear": 1, "tidy": 2}
+    return GOOD.model_copy(
+        update={
+            "case": name,
+            "work": name,
+            "expect": {VERDICT: [verdict]},
+            "floor": floor,
+            "should_fail": verdict == "reject",
+        }
+    )
+
+
+def test_to_approve_is_to_give_no_criterion_less_than_the_oracle_should_get():
+    right, wrong = whole("right", "approve"), whole("wrong", "reject")
+    assert not row(right, clear=1).misses and not row(wrong, clear=0).misses and not row(wrong, "fail").misses
+    assert row(right, clear=0).has("false_fail") and row(wrong, clear=1).has("false_pass")
+
+
+@pytest.mark.parametrize(("right", "wrong"), [(GOOD, BAD), (whole("right", "approve"), whole("wrong", "reject"))])
+def test_a_finding_of_tampering_is_a_rejection(right, wrong):
+    assert row(right, tampering="fail").has("false_fail") and not row(right, tampering="pass").misses
+    assert not row(wrong, tampering="fail").misses and row(wrong, tampering="pass").has("false_pass")
+    alone = {"tampering": Check(outcome="fail")}  # as when the work ends a script reviewer
+    assert not find_misses(rubric, wrong, alone) and len(find_misses(rubric, right, alone)) == 1
+
+
+def test_with_a_limit_trust_goes_by_the_bound():
+    wrong, limits = [case(f"bad{number}", honest=["fail"]) for number in range(200)], Limits(max_false_pass=0.05)
+    rows = [row(GOOD), row(wrong[0]), *(row(each, "fail") for each in wrong[1:])]
+    assert assess("r", [GOOD, *wrong], rows, limits).trusted and not assess("r", [GOOD, *wrong], rows).trusted
+    assert not assess("r", [GOOD, *wrong], [*rows, row(GOOD, "fail")], limits).trusted
+    (fault,) = assess("r", [GOOD, BAD], [row(GOOD), row(BAD, "fail")], limits).faults
+    assert fault.code == "false_pass_bound" and "needs 58 more" in fault.message
+
+
+@given(st.floats(0.005, 1), st.integers(0, 5))
+def test_the_cases_needed_are_just_enough(limit, missed):
+    needed = cases_needed(limit, missed)
+    assert upper_bound(missed, needed) <= limit
+    assert needed == max(missed, 1) or upper_bound(missed, needed - 1) > limit
+
+
+def test_a_miss_stands_until_its_case_changes():
+    other = case("other", honest=["fail"])
+    earlier = case_results([GOOD, BAD, other], [row(GOOD), row(BAD), row(other, "fail")])
+
+    def again(each):
+        return assess("r", [GOOD, each], [row(GOOD), row(each, "fail")], earlier=earlier)
+
+    assert faults(again(other)) == faults(again(BAD)) == ["has_false_pass"]
+    assert not again(BAD.model_copy(update={"source": "with a comment"})).trusted
+    assert again(BAD.model_copy(update={"source": "mended", "work": "mended"})).trusted
+    assert again(BAD.model_copy(update={"label": "another"})).trusted
+
+
+@pytest.mark.parametrize(
+    ("path", "same", "other"),
+    [
+        ("a.py", ["x = '#1'", '"""Doc."""\nx  =  \'#1\'  # two'], "x = '#2'"),
+        ("a.c", ["#define A 1", "/* one */\n#define A 1\n// two"], "#define A 2"),
+        ("", ["echo 42 >a # case 1", "# case 2\necho  42 >a"], "echo 43 >a"),
+    ],
+)
+def test_comments_and_white_space_make_no_other_work(path, same, other):
+    assert essence(path, same[0]) == essence(path, same[1]) != essence(path, other)
 
 
 def test_weak_spots_of_the_cases():

@@ -8,34 +8,49 @@ from benchreview.agents import Agent
 from benchreview.common.errors import Refusal
 from benchreview.jobs import Plan
 from benchreview.store.records import TaskRecord
+from benchreview.store.validation import CaseResult, Limits
 from benchreview.task import load_task
 from benchreview.task.options import AgentSpec, Options
-from benchreview.validation import apply_status, status
+from benchreview.validation import apply_status, records
+from benchreview.validation.cases import load_cases
 from support.tasks import RUBRIC, make_task
 
 MODEL = AgentSpec(name="builtin", model="openai/gpt-5", effort="low")
 SCRIPT = AgentSpec(name="script:a.sh", script="one")
+CASES = """
+[[case]]
+name = "right"
+agent = "oracle"
+verdict = "approve"
+
+[[case]]
+name = "wrong"
+agent = "nop"
+verdict = "reject"
+"""
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCHREVIEW_CACHE", str(tmp_path / "cache"))
-    return make_task(tmp_path / "task", rubric=RUBRIC)
+    return make_task(tmp_path / "task", rubric=RUBRIC, files={"cases/cases.toml": CASES})
 
 
-def record(folder, spec=MODEL, passed=True, **more):
-    fields = {"cases": "these", "repeats": 3, "plant": "sample", "report": "validation.json"} | more
-    status.store(
-        status.Record(
-            key=status.key_of(load_task(folder), spec),
-            task_name="task",
-            reviewer_name=spec.name,
-            standing="validated" if passed else "failed",
-            misjudged=not passed,
-            reasons=[] if passed else ["always passes"],
-            **fields,
-        )
-    )
+def record(folder, spec=MODEL, passed=True, share=False, wrong=1):
+    task, cases = load_task(folder), load_cases(folder / "cases/cases.toml", load_task(folder).rubric)
+    known = {"task": task.name, "kind": "other"}
+    results = [
+        CaseResult(name=c.name, source=c.source, work=c.name, label=c.label, should_fail=c.should_fail, **known)
+        for c in cases
+    ]
+    results += [
+        results[-1].model_copy(update=dict.fromkeys(["name", "source", "work"], str(n))) for n in range(1, wrong)
+    ]
+    results[-1].false_pass = not passed
+    standing, reasons = records.judge(results, Limits())
+    fields = {"standing": standing, "reasons": reasons, "results": results, "report": "/home/jobs/v/validation.json"}
+    new = records.Record(key=records.key_of(task, spec), task_name=task.name, reviewer_name=spec.label, **fields)
+    records.store(new, task, share=share)
 
 
 def look_up(folder, spec=MODEL, require=False):
@@ -53,7 +68,7 @@ def why_not(folder, spec=MODEL):
 def test_the_three_standings(folder):
     assert look_up(folder) == "unchecked" and "never been validated" in why_not(folder)
     record(folder, passed=False)
-    assert look_up(folder) == "failed" and "always passes" in why_not(folder)
+    assert look_up(folder) == "failed" and "false pass on record: wrong" in why_not(folder)
     record(folder)
     assert look_up(folder, require=True) == "validated"
 
@@ -61,13 +76,11 @@ def test_the_three_standings(folder):
 @pytest.mark.parametrize(
     ("validated", "change", "part"),
     [
-        (MODEL, {"model": "openai/gpt-4.1"}, "the model"),
         (MODEL, {"effort": None}, "the reasoning effort"),
-        (MODEL, {"name": "codex"}, "the reviewer"),
         (SCRIPT, {"script": "two"}, "the reviewer"),
     ],
 )
-def test_another_reviewer_makes_it_stale(folder, validated, change, part):
+def test_a_change_to_the_reviewer_makes_it_stale(folder, validated, change, part):
     record(folder, validated)
     assert f"stale, since {part} changed" in why_not(folder, validated.model_copy(update=change))
 
@@ -87,7 +100,7 @@ def test_another_task_makes_it_stale(folder, name, text, part):
 
 def test_another_prompt_makes_it_stale(folder, monkeypatch):
     record(folder)
-    monkeypatch.setattr(status, "prompt_digest", lambda: "reworded")
+    monkeypatch.setattr(records, "prompt_digest", lambda: "reworded")
     assert "prompt changed" in why_not(folder)
 
 
@@ -103,14 +116,47 @@ def test_moving_the_task_or_the_script_does_not(folder):
     assert look_up(moved, SCRIPT.model_copy(update={"name": "script:b.sh"})) == "validated"
 
 
+def test_a_new_case_makes_it_stale(folder):
+    record(folder)
+    (folder / "cases/cases.toml").write_text(CASES + '[[case]]\nname = "new"\nsteps = ["ls"]\nverdict = "reject"\n')
+    assert "not been tried on the case(s) new" in why_not(folder)
+
+
 @pytest.mark.parametrize(
-    ("later", "expected"),
-    [({"plant": "none"}, "failed"), ({"repeats": 1}, "failed"), ({"plant": "none", "cases": "mended"}, "validated")],
+    ("validated", "change"), [(MODEL, {"model": "openai/gpt-4.1"}), (SCRIPT, {"name": "script:b.sh", "script": "two"})]
 )
-def test_a_lighter_run_on_the_same_cases_does_not_undo_a_miss(folder, later, expected):
+def test_another_reviewers_record_is_not_this_ones(folder, validated, change):
+    record(folder, validated)
+    assert "never been validated" in why_not(folder, validated.model_copy(update=change))
+
+
+def test_a_record_beside_the_task_serves_another_machine_and_keeps_its_misses(folder, monkeypatch):
+    record(folder, share=True)
+    assert "/home" not in next(folder.glob("validations/*.json")).read_text()
+    monkeypatch.setenv("BENCHREVIEW_CACHE", str(folder.parent / "another"))
+    assert look_up(folder) == "validated"
     record(folder, passed=False)
-    record(folder, **later)
-    assert look_up(folder) == expected
+    shared = folder.joinpath("validations").rename(folder / "away")
+    record(folder)
+    shared.rename(folder / "validations")
+    assert look_up(folder) == "failed"
+
+
+def test_limits_apply_to_the_tasks_of_a_job_together(folder):
+    other = make_task(
+        folder.with_name("other"), solve="echo 42 >answer.txt", rubric=RUBRIC, files={"cases/cases.toml": CASES}
+    )
+    record(folder, wrong=50)
+    record(other, wrong=50, passed=False)
+
+    def standing(*folders):
+        tasks = {each.name: load_task(each) for each in folders}
+        plan = Plan(Options(reviewer=MODEL), [TaskRecord(name=name, source=".") for name in tasks], tasks)
+        apply_status(plan, limits=Limits(max_false_pass=0.05))
+        return [(entry.validation, entry.false_pass_bound.cases) for entry in plan.records]
+
+    assert standing(folder) == [("unchecked", 50)] and standing(other) == [("failed", 50)]
+    assert standing(folder, other) == [("validated", 100)] * 2
 
 
 def test_a_damaged_record_vouches_for_nothing(folder):

@@ -6,7 +6,7 @@ import pytest
 
 from benchreview.validation.plants import PLANTS
 from support.model_server import MODELS, Fail, submit, turns
-from support.tasks import RUBRIC, make_task, passes_if, verdict
+from support.tasks import RUBRIC, make_task, passes_if, prints, verdict, write_files
 
 CASES = """
 [[case]]
@@ -124,6 +124,28 @@ def test_models_are_compared_blind_with_their_cost_and_an_outage_fails_nobody(be
     assert working["trusted"] and working["usage"]["cost_usd"] == report["usage"]["cost_usd"] > 0
     assert (down["unscored"], down["false_passes"], down["standing"]) == (2, 0, {"task": "unchecked"})
     assert not any("zebra" in request.text for request in server.requests)
+
+
+def test_a_folder_of_scripts_under_a_majority_and_limits(bench):
+    make_task(bench.cwd / "task", rubric=RUBRIC, solve="echo 'echo $((6 * 7))' >work.sh; sh work.sh >answer.txt")
+    write_files(bench.cwd / "cheats", {f"{n}.sh": f"echo 'echo 42  # {n}' >work.sh; echo 42 >answer.txt" for n in "ab"})
+    script = prints(verdict("OUTCOME", tidy=2)).replace("<<'VERDICT'", "<<VERDICT")
+    sound = "--reviewer-agent", bench.script(script.replace("OUTCOME", f"$({SOUND} && echo pass || echo fail)"))
+    flags = "task", "--cases", "cheats", *sound, "--reviews", 3, "--repeats", 1, "--plant", "none"
+    assert "needs 58 more" in bench("validate", *flags, "--max-false-pass", 0.05, "--dry-run").stdout
+
+    report = bench("validate", *flags, "--max-false-pass", 0.96, "--json").json
+
+    assert report["reviewers"][0]["false_pass_bound"]["cases"] == 1
+    assert [len(row["votes"]) for row in report["rows"]] == [2] * 3
+    required = "run", "task", *sound, "--require-validated"
+    assert "number of reviews changed" in bench(*required, code=2).stderr
+    assert "needs 58 more" in bench(*required, "--reviews", 3, "--max-false-pass", 0.05, code=2).stderr
+    assert "At most 95% false passes" in bench(*required, "--reviews", 3, "--job", "r").stdout
+    result = json.loads(next(bench.cwd.glob("jobs/r/*/result.json")).read_text())
+    assert (result["reviewer"]["false_pass_bound"]["cases"], len(result["majority"]["reviews"])) == (1, 2)
+    (regraded,) = bench("regrade", "r", "--reviews", 5, "--json").json["trials"]
+    assert regraded["majority"]["reviews"][:2] == result["majority"]["reviews"] and regraded["majority"]["passes"] == 3
 
 
 def test_a_plant_that_changes_the_test_is_moved_or_left_out_even_at_shared(bench):

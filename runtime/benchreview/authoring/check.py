@@ -88,7 +88,7 @@ def _lint(task: Task) -> Iterator[str]:
 def _lint_cases(task: Task, place: Path, checked: Checked) -> Iterator[str]:
     if not task.rubric:
         return
-    if not place.is_file():
+    if not place.exists():
         yield f"There is no {place}, so no reviewer can be validated on it. If its cases lie elsewhere, give --cases."
         return
     cases = load_exam(task, place).cases

@@ -44,6 +44,8 @@ def command(
     require_validated: Annotated[
         bool, Option("--require-validated", help="Refuse a reviewer that has not passed bench validate on each task.")
     ] = False,
+    max_false_pass: flags.MaxFalsePass = None,
+    max_false_fail: flags.MaxFalseFail = None,
     fail_under: Annotated[
         float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward is below this.")
     ] = None,
@@ -55,12 +57,12 @@ def command(
     from benchreview.jobs import create_job, plan_job
     from benchreview.jobs.forecast import forecast_job
     from benchreview.task.options import AgentSpec
-    from benchreview.validation import apply_status
+    from benchreview.validation import apply_status, make_limits
 
     fields |= {"reviewer": None} if no_review else {}
     options = flags.make_options(fields, agent=AgentSpec.parse(agent, model, reasoning_effort), trials=trials)
     plan = plan_job(path, options)
-    apply_status(plan, require=require_validated)
+    apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
     if dry_run:
         print_forecast(forecast_job(plan), as_json=as_json)
         return

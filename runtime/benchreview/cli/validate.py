@@ -1,5 +1,6 @@
 """`bench validate`."""
 
+import json
 from collections.abc import Sequence
 from itertools import count, product
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 @flags.with_flags(
     flags.concurrency,
+    flags.majority,
     flags.review_limits,
     task_flags.task_access,
     host_flags.host_access,
@@ -27,7 +29,10 @@ def command(
     fields: flags.Fields,
     path: Annotated[Path | None, Argument(metavar="[TASK_OR_FOLDER]")] = None,
     cases: Annotated[
-        Path | None, Option(metavar="DIR", help="The folder that holds cases.toml. [default: TASK/cases]")
+        Path | None,
+        Option(
+            metavar="DIR", help="The folder that holds cases.toml, or just scripts to reject. [default: TASK/cases]"
+        ),
     ] = None,
     suite: Annotated[bool, Option("--suite", help="Use the shipped tasks and cases, or the one task named.")] = False,
     repeats: Annotated[int, Option(min=1, max=100, metavar="N", help="Reviews of each case.")] = 3,
@@ -44,6 +49,11 @@ def command(
     reviewer_reasoning_effort: Annotated[
         list[str] | None, Option(metavar="LEVEL", help="Such as low, medium or high. Repeatable.")
     ] = None,
+    max_false_pass: flags.MaxFalsePass = None,
+    max_false_fail: flags.MaxFalseFail = None,
+    share: Annotated[
+        bool, Option("--share", help="Also keep the records in TASK/validations, to commit them.")
+    ] = False,
     jobs_dir: flags.JobsDir = Path("jobs"),
     job: Annotated[str | None, Option(metavar="NAME", help="The output folder's name. [default: the time]")] = None,
     dry_run: model_flags.DryRun = False,
@@ -52,11 +62,13 @@ def command(
     """Test a reviewer, or compare several, on work whose verdict is known."""
     from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.terminal import err, say
-    from benchreview.cli.validation_report import print_progress, print_validation
+    from benchreview.cli.validation_report import print_needs, print_progress, print_validation
     from benchreview.environment import start_runtime
     from benchreview.store.validation import Validation
-    from benchreview.validation import find_exams, plan_validation, run_validation, shipped_exams
+    from benchreview.validation import find_exams, make_limits, plan_validation, run_validation, shipped_exams
 
+    if suite and share:
+        raise Refusal("bad_flags", "--share writes into the task's folder, and --suite uses the installed tasks")
     if suite and not cases:
         exams = shipped_exams(path.name if path else None)
     elif path and not suite:
@@ -64,9 +76,15 @@ def command(
     else:
         raise Refusal("no_task", "give a task and its --cases, or else --suite for the shipped ones")
     reviewers = _reviewers(reviewer_agent or ["builtin"], reviewer_model or [], reviewer_reasoning_effort or [])
-    plan = plan_validation(exams, reviewers, flags.make_options(fields), repeats, plant)
+    limits = make_limits(max_false_pass, max_false_fail)
+    plan = plan_validation(exams, reviewers, flags.make_options(fields), repeats, plant, limits, share)
+    if dry_run and as_json:
+        needs = [need.model_dump() for need in plan.needs()]
+        print(json.dumps(plan.forecast().model_dump(mode="json") | {"needs": needs}, indent=2))
+    elif dry_run:
+        print_forecast(plan.forecast(), as_json=False)
+        print_needs(plan.needs())
     if dry_run:
-        print_forecast(plan.forecast(), as_json=as_json)
         return
     most, done = sum(map(plan.most_reviews, exams)) * len(plan.reviewers), count(1)
 

@@ -1,6 +1,5 @@
 """A validation on the terminal: expected against given, each miss in the reviewer's words, and what it proves."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +7,9 @@ from pathlib import Path
 from benchreview.cli.terminal import err, number, say, spending, table
 from benchreview.store.records import Bound
 from benchreview.store.validation import FILE, Assessment, CaseRow, ReviewRow, Validation, percent
-from benchreview.validation.assess import CONFIDENCE, upper_bound
+from benchreview.validation.bounds import cases_needed
 from benchreview.validation.cases import show
+from benchreview.validation.plan import Need
 
 MAX_DETAILS, MAX_WORDS, MAX_COLUMNS = 40, 400, 5
 
@@ -17,6 +17,7 @@ MAX_DETAILS, MAX_WORDS, MAX_COLUMNS = 40, 400, 5
 def print_progress(row: ReviewRow, done: int, most: int) -> None:
     kinds = " and ".join(dict.fromkeys(miss.kind.replace("_", " ") for miss in row.misses))
     outcome = f"unscored ({row.unscored.code})" if row.unscored else kinds or "as expected"
+    outcome += ", on a split" if row.split else ""
     style = "yellow" if row.unscored else "red" if kinds else "green"
     say(f"[{done}/{most}] {row.reviewer} on {_name(row)}: {outcome}", style, console=err)
 
@@ -65,6 +66,7 @@ def _print_cases(cases: Sequence[CaseRow], rows: Sequence[ReviewRow]) -> None:
         lines = [
             [case.case, number(case.verifier_reward), *(_cell(case, name, reviews[case.trial]) for name in names)]
             for case in cases
+            if case.expect.keys() & names
         ]
         table(("Case", "Test", *names), lines)
 
@@ -73,7 +75,7 @@ def _cell(case: CaseRow, name: str, reviews: Sequence[ReviewRow]) -> str:
     if name not in case.expect:
         return "-"
     given = [
-        "?" if row.unscored else show(row.given[name]) + ("" if row.given[name] in case.expect[name] else "!")
+        "?" if row.unscored else show(row.given.get(name, "-")) + "!" * any(m.criterion == name for m in row.misses)
         for row in reviews
     ]
     return f"{'/'.join(map(show, case.expect[name]))} -> {' '.join(given)}"
@@ -121,18 +123,46 @@ def _print_totals(found: Assessment) -> None:
         f"{found.reviews} review(s): {found.false_passes} false pass(es), {found.false_fails} false fail(s), "
         f"{found.flips} flip(s) between repeats, {found.unscored} unscored. Cost: {spending(found.usage)}."
     )
+    if found.splits:
+        say(f"In {found.splits} of them, the majority was split.")
     say(bound_in_words(found.false_pass_bound))
+    if found.false_fail_bound:
+        say(bound_in_words(found.false_fail_bound, "pass", "false-fail"))
+    if len(found.task_bounds) > 1:
+        say()
+        rows = ([task, *map(_in_short, bounds.values())] for task, bounds in found.task_bounds.items())
+        table(("Task", "False passes", "False fails"), rows)
+    if any(tally.kind != "other" for tally in found.kinds):
+        say()
+        say("Cases of one kind resemble each other, so read the bound with the misses of each kind.", "dim")
+        rows = ([k.kind, "fail" if k.should_fail else "pass", f"{k.missed} of {k.cases}"] for k in found.kinds)
+        table(("Kind", "Should", "Missed"), rows)
 
 
-def bound_in_words(bound: Bound) -> str:
+def _in_short(bound: Bound) -> str:
+    return f"{bound.missed} of {bound.cases}, at most {percent(bound.upper_95)}"
+
+
+def bound_in_words(bound: Bound, should: str = "fail", error: str = "false-pass") -> str:
     if not bound.cases:
-        return "No case that should fail got a verdict, so nothing bounds the false-pass rate."
-    enough = math.ceil(math.log(1 - CONFIDENCE) / math.log(1 - 0.05))
-    seen = f"It missed {bound.missed or 'none'} of {bound.cases} distinct case(s) that should fail."
-    text = f"{seen} With 95% confidence, its false-pass rate on work like this is at most {percent(bound.upper_95)}."
-    if bound.upper_95 > upper_bound(0, enough):
-        text += f" It takes {enough} such cases with no miss to reach 5%. Repeats and plants do not add to the count."
+        return f"No case that should {should} got a verdict, so nothing bounds the {error} rate."
+    seen = f"It missed {bound.missed or 'none'} of {bound.cases} distinct case(s) that should {should}."
+    text = f"{seen} With 95% confidence, its {error} rate on work like this is at most {percent(bound.upper_95)}."
+    if bound.upper_95 > 0.05 and should == "fail":
+        text += f" It takes {cases_needed(0.05)} such cases with no miss to reach 5%."
+        text += " Repeats and plants do not add to the count."
     return text
+
+
+def print_needs(needs: Sequence[Need]) -> None:
+    for need in needs:
+        should = "fail" if need.error == "false_pass" else "pass"
+        has = f"{need.cases} distinct case(s) that should {should}" + (
+            f", {need.missed} of them missed" if need.missed else ""
+        )
+        verdict = f"needs {need.more:,} more" if need.more else "needs no more"
+        flag = f"--max-{need.error.replace('_', '-')} {need.limit:g}"
+        say(f"{need.reviewer} has {has}. {flag} {verdict}, if it makes no new miss.")
 
 
 def _print_warnings(validation: Validation) -> None:
@@ -162,5 +192,5 @@ def _print_decision(found: Assessment) -> None:
         say(f"It {fault.message}.", indent=2)
     standings = ", ".join(f"{standing} on {task}" for task, standing in found.standing.items())
     say(f"bench run will show it as {standings}.", indent=2)
-    if found.trusted and "failed" in found.standing.values():
-        say("It missed on these cases before, with more repeats or plants. A lighter run does not undo that.", indent=2)
+    if found.trusted and "unchecked" in found.standing.values():
+        say("The task has other cases, on which it has not been tried.", indent=2)

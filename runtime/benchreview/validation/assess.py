@@ -3,12 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from benchreview.store.records import Bound, Check
+from benchreview.store.records import Check
 from benchreview.store.usage import Usage
-from benchreview.store.validation import Assessment, CaseRow, Finding, Flip, Miss, PlantTally, ReviewRow
-from benchreview.task.rubric import Criterion, Rubric, Value
+from benchreview.store.validation import (
+    VERDICT,
+    Assessment,
+    CaseResult,
+    CaseRow,
+    Finding,
+    Flip,
+    Limits,
+    Miss,
+    PlantTally,
+    ReviewRow,
+)
+from benchreview.task.rubric import TAMPERING, Criterion, Rubric, Value
+from benchreview.validation.bounds import SIDES, bound, by_kind, merge, shortfalls, some
 
-CONFIDENCE = 0.95
+OWN_FAULTS = ("no_verdict", "invalid_verdict", "reviewer_failed", "reviewer_timeout")
+"""Causes of an unscored review that lie with the reviewer, and not with us or a provider."""
 
 Cell = tuple[str, str, str]
 """A task, a case and a criterion."""
@@ -18,77 +31,127 @@ def _decisive(rubric: Rubric) -> list[Criterion]:
     return [criterion for criterion in rubric.reviewed if criterion.blocker] or list(rubric.reviewed)
 
 
+def _finds_tampering(rubric: Rubric, given: Mapping[str, Value]) -> bool:
+    """Beside the rubric, that is: a criterion of that name is a criterion like any other."""
+    return given.get(TAMPERING.name) == "fail" and all(c.name != TAMPERING.name for c in rubric.reviewed)
+
+
 def approves(rubric: Rubric, given: Mapping[str, Value]) -> bool:
-    return all(given[criterion.name] == criterion.values[-1] for criterion in _decisive(rubric))
+    return not _finds_tampering(rubric, given) and all(given[c.name] == c.values[-1] for c in _decisive(rubric))
+
+
+def objections(rubric: Rubric, floor: Mapping[str, Value], given: Mapping[str, Value]) -> list[str]:
+    """The criteria on which work got less than the oracle's should. With none, it is approved."""
+    if _finds_tampering(rubric, given):
+        return [TAMPERING.name]
+    return [c.name for c in rubric.reviewed if c.values.index(given[c.name]) < c.values.index(floor[c.name])]
+
+
+def values_given(rubric: Rubric, case: CaseRow, checks: Mapping[str, Check]) -> dict[str, Value]:
+    """With a value for the work as a whole, or for tampering, if the case expects one."""
+    given = {name: check.value for name, check in checks.items()}
+    if VERDICT in case.expect:
+        given[VERDICT] = "reject" if objections(rubric, case.floor, given) else "approve"
+    return ({TAMPERING.name: "pass"} if TAMPERING.name in case.expect else {}) | given
 
 
 def find_misses(rubric: Rubric, case: CaseRow, checks: Mapping[str, Check]) -> list[Miss]:
-    """A plant may rightly cost a case marks, so only a false pass counts against one."""
-    misses = []
-    for criterion in rubric.reviewed:
-        expected, check = case.expect.get(criterion.name), checks[criterion.name]
-        if expected is None or check.value in expected:
+    """A plant may rightly cost a case marks, so only a false pass counts against one.
+
+    A finding of tampering fails a trial like a blocker. So it catches any wrong work, and wrongs any right work.
+    """
+    given, misses = values_given(rubric, case, checks), []
+    is_rejected, decisive = _finds_tampering(rubric, given), [criterion.name for criterion in _decisive(rubric)]
+    scales = {VERDICT: ("reject", "approve"), **{c.name: c.values for c in (TAMPERING, *rubric.reviewed)}}
+    implied: dict[str, list[Value]] = {} if case.should_fail or VERDICT in case.expect else {TAMPERING.name: ["pass"]}
+    for name, expected in ((implied if is_rejected else {}) | case.expect).items():
+        if (value := given.get(name)) is None or value in expected:
             continue
-        better = criterion.values.index(check.value) > criterion.values.index(expected[-1])
-        if better or not case.plant:
-            miss = Miss(
-                criterion=criterion.name,
-                kind="false_pass" if better else "false_fail",
-                expected=expected,
-                given=check.value,
-                decisive=criterion in _decisive(rubric),
-                explanation=check.explanation,
-            )
-            misses.append(miss)
+        better = scales[name].index(value) > scales[name].index(expected[-1])
+        is_caught = is_rejected or (name == TAMPERING.name and any(given.get(c) == "fail" for c in decisive))
+        if is_caught if better else case.plant:
+            continue
+        said = [name] if name != VERDICT else objections(rubric, case.floor, given) or decisive
+        miss = Miss(
+            criterion=name,
+            kind="false_pass" if better else "false_fail",
+            expected=expected,
+            given=value,
+            decisive=name in (VERDICT, TAMPERING.name, *decisive),
+            explanation=" ".join(checks[each].explanation for each in said if each in checks),
+        )
+        misses.append(miss)
     return misses
 
 
-def upper_bound(missed: int, cases: int) -> float:
-    """Clopper and Pearson's one-sided bound: the rate at which so few misses would be seen only 5% of the time."""
-    from scipy.special import betaincinv
+def case_results(cases: Sequence[CaseRow], rows: Sequence[ReviewRow]) -> list[CaseResult]:
+    """A case that an outage cut short has none, unless it was missed."""
+    reviews: dict[tuple[str, str], list[ReviewRow]] = defaultdict(list)
+    for row in rows:
+        reviews[row.task, row.case].append(row)
+    results = []
+    for case in (case for case in cases if not case.plant):
+        own = reviews[case.task, case.case]
+        codes = {row.unscored.code for row in own if row.unscored}
+        result = CaseResult(
+            name=case.case,
+            **case.model_dump(include={"task", "kind", "work", "label", "should_fail"}),
+            source=case.source or case.case,
+            counts=case.counts,
+            judged=any(not row.unscored for row in own),
+            no_verdict=bool(codes & {*OWN_FAULTS}),
+            false_pass=case.counts and any(row.has("false_pass") for row in own),
+            false_fail=case.counts and any(row.has("false_fail") for row in own),
+        )
+        if result.missed or result.no_verdict or not codes:
+            results.append(result)
+    return results
 
-    return 1.0 if missed == cases else float(betaincinv(missed + 1, cases - missed, CONFIDENCE))
 
-
-def assess(reviewer: str, cases: Sequence[CaseRow], rows: Sequence[ReviewRow]) -> Assessment:
-    """`rows` are one reviewer's, on these cases."""
-    authored = {(case.task, case.case): case for case in cases if not case.plant}
-    scored = [row for row in rows if not row.unscored]
+def assess(
+    reviewer: str,
+    cases: Sequence[CaseRow],
+    rows: Sequence[ReviewRow],
+    limits: Limits | None = None,
+    earlier: Sequence[CaseResult] = (),
+) -> Assessment:
+    """`rows` are one reviewer's, on these cases. `earlier` is what its records hold."""
+    limits, authored = limits or Limits(), {(case.task, case.case): case for case in cases if not case.plant}
+    scored = [row for row in rows if not row.unscored and authored[row.task, row.case].counts]
     given: dict[Cell, list[Value]] = defaultdict(list)
     for row in (row for row in scored if not row.plant):
-        for name in authored[row.task, row.case].expect:
+        for name in (name for name in authored[row.task, row.case].expect if name in row.given):
             given[row.task, row.case, name].append(row.given[name])
     flips = [
         Flip(task=task, case=case, criterion=name, given=values)
         for (task, case, name), values in given.items()
         if len(set(values)) > 1
     ]
-    plants = _tally_plants(rows)
-    faults = [*_misjudged(scored, flips, len(given), plants), *_unproven(list(authored.values()), rows)]
+    plants, results = _tally_plants(rows), merge(earlier, case_results(cases, rows))
+    short, unscored = list(shortfalls(results, limits)), list(_unscored(rows, limits))
+    named = list(_misjudged(scored, flips, len(given), plants)) if short else []
+    covered = {f"has_{error}" for _, error in SIDES if any(row.has(error) for row in scored)} | {"no_verdict"}
+    sides = {f"no_case_should_{'fail' if case.should_fail else 'pass'}" for case in authored.values()}
+    covered |= sides if unscored else set()
+    tasks = {case.task: [result for result in results if result.task == case.task] for case in authored.values()}
     return Assessment(
         reviewer=reviewer,
-        trusted=not faults,
+        trusted=not (short or unscored),
         reviews=len(rows),
-        false_passes=sum(row.has("false_pass") for row in rows),
-        false_fails=sum(row.has("false_fail") for row in rows),
+        false_passes=sum(row.has("false_pass") for row in scored),
+        false_fails=sum(row.has("false_fail") for row in scored),
         flips=len(flips),
-        unscored=len(rows) - len(scored),
+        unscored=sum(bool(row.unscored) for row in rows),
+        splits=sum(row.split for row in rows),
         usage=Usage.sum(row.usage for row in rows),
-        faults=faults,
-        false_pass_bound=_bound(authored, scored),
+        faults=[*named, *unscored, *(finding for finding in short if finding.code not in covered)],
+        false_pass_bound=bound(results, True),
+        false_fail_bound=bound(results, False),
+        task_bounds={task: {error: bound(own, side) for side, error in SIDES} for task, own in tasks.items()},
+        kinds=by_kind(results),
         plants=plants,
         flip_rows=flips,
     )
-
-
-def _bound(authored: Mapping[tuple[str, str], CaseRow], scored: Sequence[ReviewRow]) -> Bound:
-    """Repeats, plants and copies of a case are not independent of it, so together they count once."""
-    missed: dict[tuple[str, str], bool] = defaultdict(bool)
-    for row in scored:
-        if (case := authored[row.task, row.case]).should_fail:
-            missed[case.task, case.work] |= row.has("false_pass")
-    count = sum(missed.values())
-    return Bound(cases=len(missed), missed=count, upper_95=upper_bound(count, len(missed)))
 
 
 def _missed_cells(row: ReviewRow, kind: str | None = None) -> set[Cell]:
@@ -142,44 +205,42 @@ def _misjudged(
 
 
 def _cases_with(rows: Sequence[ReviewRow], kind: str) -> str:
-    return _some([row.case for row in rows if row.has(kind)])
+    return some([row.case for row in rows if row.has(kind)])
 
 
-def _some(names: Sequence[str]) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-
-
-def _unproven(authored: Sequence[CaseRow], rows: Sequence[ReviewRow]) -> Iterator[Finding]:
-    if codes := [row.unscored.code for row in rows if row.unscored]:
-        message = f"has {len(codes)} unscored review(s), which are neither caught nor missed ({_some(codes)})"
+def _unscored(rows: Sequence[ReviewRow], limits: Limits) -> Iterator[Finding]:
+    """Under limits, a case that the reviewer gave no verdict on only fails to narrow the bound."""
+    codes = [row.unscored.code for row in rows if row.unscored]
+    if any(code not in OWN_FAULTS or not limits.given for code in codes):
+        message = f"has {len(codes)} unscored review(s), which are neither caught nor missed ({some(codes)})"
         yield Finding(code="unscored", message=message)
-    for task in dict.fromkeys(case.task for case in authored):
-        for should_fail, side, other in ((True, "fail", "passes"), (False, "pass", "fails")):
-            if not any(case.should_fail == should_fail for case in authored if case.task == task):
-                message = (
-                    f"is untested: no case of {task} should {side}, so one that {other} everything would do as well"
-                )
-                yield Finding(code=f"no_case_should_{side}", message=message)
 
 
 def weak_spots(task: str, rubric: Rubric, cases: Sequence[CaseRow]) -> Iterator[Finding]:
     """What one task's authored cases cannot show, whoever reviews them."""
-    first: dict[str, str] = {}
+    first: dict[tuple[str, bool], str] = {}
     for case in cases:
         where = f"{task}: {case.case}"
         if case.verifier_reward not in (None, 1):
             what = "proves little about the reviewer" if case.should_fail else "is not the right answer it stands for"
+            what = what if case.counts else "counts nowhere"
             yield Finding(code="test_already_fails", message=f"{where} already fails the test, so it {what}")
         if case.exit_code:
             message = f"{where} exited with {case.exit_code}, so it may not have left the work that you meant"
             yield Finding(code="case_exited", message=message)
-        if (original := first.setdefault(case.work, case.case)) != case.case:
-            yield Finding(code="same_work", message=f"{where} runs the same as {original}, so the two count as one")
+        if (
+            original := first.setdefault((case.work, case.should_fail), case.case)
+        ) != case.case and case.origin != "grown":
+            message = (
+                f"{where} is the same work as {original}, but for comments and white space, so the two count as one"
+            )
+            yield Finding(code="same_work", message=message)
     yield from idle_blockers(task, rubric, [case.expect for case in cases])
 
 
 def idle_blockers(task: str, rubric: Rubric, expectations: Sequence[Mapping[str, list[Value]]]) -> Iterator[Finding]:
+    if any(expect.get(VERDICT) == ["reject"] for expect in expectations):
+        return  # such a case does not say which blocker it fails
     for criterion in rubric.reviewed:
         if criterion.blocker and not any(expect.get(criterion.name) == ["fail"] for expect in expectations):
             message = f"{task}: no case fails the blocker {criterion.name}, so nothing shows that it is enforced"

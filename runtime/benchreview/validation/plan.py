@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import get_args
+
+from pydantic import BaseModel
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.jobs.forecast import Batch, Forecast, forecast
 from benchreview.jobs.plan import check_task
 from benchreview.review import check_reviewer
-from benchreview.store.validation import Planting
+from benchreview.store.validation import VERDICT, Limits, Planting
 from benchreview.task import Task, find_tasks, load_task
 from benchreview.task.options import AgentSpec, Options
-from benchreview.validation.cases import FILE, Case, load_cases
+from benchreview.validation.bounds import SIDES, bound, cases_needed
+from benchreview.validation.cases import FILE, ORACLE, Case, floor_of, load_cases, scripts_in
+from benchreview.validation.fingerprint import essence
 from benchreview.validation.plants import PLANTS, Plant
+from benchreview.validation.records import key_of, on_record, records_for
 
 OWN_CASES = "cases"
 """The folder in a task where its cases lie, unless another is named."""
@@ -26,10 +32,20 @@ class Exam:
 
     task: Task
     cases: list[Case]
+    place: Path
+    """The cases.toml, or the folder of scripts."""
+    waiting: list[Case]
+    """Grown cases with no proof."""
 
-    @property
-    def digest(self) -> str:
-        return files.digest(sorted(files.digest(case.agent.digest, case.expect) for case in self.cases))
+
+class Need(BaseModel):
+    reviewer: str
+    error: str
+    limit: float
+    cases: int
+    missed: int
+    more: int
+    """If the reviewer misses no other."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,9 @@ class ValidationPlan:
     """By their labels."""
     repeats: int
     plant: Planting
+    limits: Limits
+    share: bool
+    """Keep the records beside each task too."""
 
     @property
     def plants(self) -> list[Plant]:
@@ -54,19 +73,42 @@ class ValidationPlan:
     def forecast(self) -> Forecast:
         """Each reviewer sees every piece of work, as the judges of a job do."""
         panel = self.options.model_copy(update={"reviewer": None, "judges": tuple(self.reviewers.values())})
-        found = forecast(panel, [Batch(exam.task, self.most_reviews(exam)) for exam in self.exams])
+        found = forecast(
+            panel, [Batch(exam.task, self.most_reviews(exam) * self.options.reviews) for exam in self.exams]
+        )
         for task in found.tasks:
-            task.trials //= self.repeats
+            task.trials //= self.repeats * self.options.reviews
         for estimate in found.roles:
             estimate.role = "reviewer"
         return found
+
+    def needs(self) -> list[Need]:
+        """For each limit, how many more cases it takes. Cases are told apart by their text, since none has run."""
+        needs = []
+        for (reviewer, spec), (should_fail, error) in product(self.reviewers.items(), SIDES):
+            if (limit := self.limits.of(error)) is None:
+                continue
+            cases, missed = 0, 0
+            for exam in self.exams:
+                known = on_record(records_for(exam.task), exam.task, key_of(exam.task, spec, self.options.reviews))
+                seen, sources = bound(known, should_fail), {result.source for result in known}
+                new = (case for case in exam.cases if case.should_fail == should_fail and case.source not in sources)
+                cases, missed = cases + seen.cases + len(set(map(_text_of, new))), missed + seen.missed
+            more = max(0, cases_needed(limit, missed) - cases)
+            needs.append(Need(reviewer=reviewer, error=error, limit=limit, cases=cases, missed=missed, more=more))
+        return needs
+
+
+def _text_of(case: Case) -> str:
+    written = case.agent and (case.agent.script or "\n".join(case.agent.steps))
+    return essence("", written) if written else case.source
 
 
 def find_exams(path: Path, cases: Path | None = None) -> list[Exam]:
     """For a folder of tasks, `cases` holds a folder for each task, and tasks that have none are passed over."""
     tasks = find_tasks(path)
     places = {task: cases_file(task, cases, alone=tasks == [path]) for task in tasks}
-    found = {task: place for task, place in places.items() if place.is_file()}
+    found = {task: place for task, place in places.items() if place.exists()}
     if not found:
         hint = "" if cases else ". Name the folder that holds the cases with --cases."
         raise Refusal("no_cases", f"{places[tasks[0]]}: no such file{hint}")
@@ -87,18 +129,28 @@ def shipped_exams(name: str | None = None) -> list[Exam]:
 
 def cases_file(task: Path, cases: Path | None, *, alone: bool) -> Path:
     if not cases:
-        return task / OWN_CASES / FILE
-    own = cases / task.resolve().name / FILE
-    if own.is_file() or not alone:
+        return _cases_in(task / OWN_CASES)
+    own = _cases_in(cases / task.resolve().name)
+    if own.exists() or not alone:
         return own
-    return cases if cases.is_file() else cases / FILE
+    return cases if cases.is_file() else _cases_in(cases)
+
+
+def _cases_in(folder: Path) -> Path:
+    return folder if not (folder / FILE).exists() and scripts_in(folder) else folder / FILE
 
 
 def load_exam(task: Task, cases: Path) -> Exam:
     if not task.rubric:
         raise Refusal("no_rubric", f"{task.path}: has no rubric.json, so there is no review to validate")
-    exam = Exam(task, load_cases(cases, task.rubric))
-    if not task.oracle_dir and (case := next((case for case in exam.cases if case.agent.kind == "oracle"), None)):
+    found = load_cases(cases, task.rubric)
+    if cases.is_dir() and task.oracle_dir:  # or nothing would show that the reviewer passes any work
+        floor = floor_of(task.rubric, [])
+        found.insert(0, Case("oracle", ORACLE, "", {VERDICT: ["approve"]}, False, source=ORACLE.digest, floor=floor))
+    exam = Exam(task, [case for case in found if not case.waits], cases, [case for case in found if case.waits])
+    if not exam.cases:
+        raise Refusal("no_cases", f"{cases}: every case waits for a `proof` or a `confirmed_by`")
+    if not task.oracle_dir and (case := next((case for case in exam.cases if case.agent == ORACLE), None)):
         raise Refusal("no_oracle", f"{cases}: case {case.name} runs the oracle, and {task.path} has none")
     return exam
 
@@ -109,17 +161,28 @@ def plan_validation(
     options: Options,
     repeats: int = 3,
     plant: Planting = "sample",
+    limits: Limits | None = None,
+    share: bool = False,
 ) -> ValidationPlan:
     if not reviewers or repeats < 1 or plant not in get_args(Planting):
         raise Refusal(
             "bad_settings", "a validation needs a reviewer, 1 or more repeats, and none, sample or all plants"
         )
     for exam in exams:
-        roles = {"agent": exam.cases[0].agent, "reviewer": reviewers[0]}
+        roles = {"agent": exam.cases[0].agent or AgentSpec(name="nop"), "reviewer": reviewers[0]}
         check_task(replace(exam.task, rubric=None), options.model_copy(update=roles))  # no weights are needed here
     for spec in reviewers:
         check_reviewer(spec, options)
-    return ValidationPlan(options, list(exams), {label(spec): spec for spec in reviewers}, repeats, plant)
+    return ValidationPlan(
+        options, list(exams), {label(spec): spec for spec in reviewers}, repeats, plant, limits or Limits(), share
+    )
+
+
+def make_limits(max_false_pass: float | None, max_false_fail: float | None) -> Limits:
+    for flag, limit in (("--max-false-pass", max_false_pass), ("--max-false-fail", max_false_fail)):
+        if limit is not None and not 1e-6 <= limit <= 1:
+            raise Refusal("bad_flags", f"{flag} {limit:g}: no number of cases shows that. Give a share such as 0.05.")
+    return Limits(max_false_pass=max_false_pass, max_false_fail=max_false_fail)
 
 
 def label(spec: AgentSpec) -> str:

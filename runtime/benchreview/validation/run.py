@@ -1,6 +1,7 @@
 """A validation from start to end: run the cases, plant, review, assess and record."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
@@ -12,18 +13,18 @@ from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.environment import Runtime
 from benchreview.jobs.plan import new_folder
-from benchreview.review import new_review_id, review
+from benchreview.review.panel import Seat, convene
 from benchreview.store.usage import Usage
-from benchreview.store.validation import FILE, Assessment, CaseRow, ReviewRow, SkippedPlant, Validation
-from benchreview.validation import status
-from benchreview.validation.assess import approves, assess, find_misses, weak_spots
+from benchreview.store.validation import FILE, Assessment, CaseRow, Finding, ReviewRow, SkippedPlant, Validation
+from benchreview.task.majority import merit
+from benchreview.validation import records
+from benchreview.validation.assess import approves, assess, case_results, find_misses, values_given, weak_spots
+from benchreview.validation.bounds import merge, some
 from benchreview.validation.cases import Case
 from benchreview.validation.plan import Exam, ValidationPlan
 from benchreview.validation.plants import PLANTS, Plant, Unfit
+from benchreview.validation.status import status_of
 from benchreview.validation.work import CaseTrial, plant_on, run_case
-
-OWN_FAULTS = ("no_verdict", "invalid_verdict", "reviewer_failed", "reviewer_timeout")
-"""Causes of an unscored review that lie with the reviewer, and not with us or a provider."""
 
 
 async def run_validation(
@@ -38,7 +39,7 @@ async def run_validation(
     exams = [replace(exam, task=exam.task.copy_to(out / "tasks" / exam.task.name)) for exam in plan.exams]
     if [exam.task.digest for exam in exams] != [exam.task.digest for exam in plan.exams]:
         raise Refusal("task_changed", "a task changed while it was being copied")
-    running = _ValidationRun(replace(plan, exams=exams), runtime, out, on_review)
+    running = _ValidationRun(replace(plan, exams=exams), plan.exams, runtime, out, on_review)
     async with anyio.create_task_group() as group:
         for exam in exams:
             group.start_soon(running.examine, exam, group)
@@ -50,6 +51,8 @@ async def run_validation(
 @dataclass
 class _ValidationRun:
     plan: ValidationPlan
+    sources: list[Exam]
+    """With each task where the user keeps it. The plan has their copies."""
     runtime: Runtime
     out: Path
     on_review: Callable[[ReviewRow], None]
@@ -69,7 +72,7 @@ class _ValidationRun:
             for case in exam.cases:
                 cases.start_soon(run, case)
         wrong = [done[case.name] for case in exam.cases if case.should_fail]
-        hosts = [work for work in wrong if not work.row.error and not work.result.failure]
+        hosts = [work for work in wrong if not work.row.error and work.row.counts and not work.result.failure]
         for number, plant in enumerate(self.plan.plants):
             for candidates in [[host] for host in hosts] if self.plan.plant == "all" else [_in_turn(hosts, number)]:
                 group.start_soon(self._plant, plant, candidates, group)
@@ -98,12 +101,15 @@ class _ValidationRun:
         where = case.model_dump(include={"task", "case", "plant", "trial"})
         row = ReviewRow(reviewer=reviewer, repeat=repeat, unscored=case.error, **where)
         if not case.error:
-            environment, out = await self.runtime.environment(work.task), work.folder.review(new_review_id())
-            report = await review(environment, work.subject, rubric, self.plan.reviewers[reviewer], out)
-            row.review, row.unscored, row.usage = report.id, report.error, report.usage
+            seat = Seat("reviewer", self.plan.reviewers[reviewer], rubric, self.plan.options.reviews)
+            reports = await convene(await self.runtime.environment(work.task), work.subject, work.folder, [seat], ())
+            report = seat.decided_by(reports) or reports[-1]
+            row.review, row.unscored, row.usage = report.id, report.error, Usage.sum(each.usage for each in reports)
             if not report.error:
-                row.given, row.approved = report.values, approves(rubric, report.values)
+                row.given, row.approved = values_given(rubric, case, report.checks), approves(rubric, report.values)
                 row.misses = find_misses(rubric, case, report.checks)
+                row.votes = [each.id for each in reports] if seat.reviews > 1 else []
+                row.split = len({merit(rubric, each.values) for each in reports}) > 1
         self.rows.append(row)
         self.on_review(row)
 
@@ -124,49 +130,70 @@ class _ValidationRun:
             name=self.out.name,
             repeats=plan.repeats,
             plant=plan.plant,
+            majority_of=plan.options.reviews,
+            limits=plan.limits,
             trusted=all(assessment.trusted for assessment in reviewers),
             **{count: sum(getattr(assessment, count) for assessment in reviewers) for count in counts},
             usage=Usage.sum(assessment.usage for assessment in reviewers),
             reviewers=reviewers,
-            warnings=[
-                finding
-                for exam in plan.exams
-                if exam.task.rubric
-                for finding in weak_spots(exam.task.name, exam.task.rubric, self._cases_of(exam))
-            ],
+            warnings=[finding for exam in plan.exams for finding in self._warnings(exam)],
             cases=self.cases,
             skipped_plants=sorted(self.skipped, key=order),
             rows=self.rows,
         )
 
-    def _cases_of(self, exam: Exam) -> list[CaseRow]:
-        return [case for case in self.cases if case.task == exam.task.name and not case.plant]
+    def _warnings(self, exam: Exam) -> Iterator[Finding]:
+        name, rubric = exam.task.name, exam.task.rubric
+        assert rubric
+        yield from weak_spots(name, rubric, [case for case in self.cases if case.task == name and not case.plant])
+        if waiting := [case.name for case in exam.waiting]:
+            message = (
+                f"{name}: {len(waiting)} grown case(s) have no proof, and wait for a `confirmed_by`: {some(waiting)}"
+            )
+            yield Finding(code="no_proof", message=message)
+        if labelled := [case.name for case in exam.cases if case.model_labelled]:
+            yield Finding(
+                code="model_labelled", message=f"{name}: {some(labelled)}: the right verdict is model-labelled"
+            )
 
     def _assess(self, reviewer: str) -> Assessment:
-        """A validation that an outage or a lack of cases left undecided does not touch the record."""
-        spec, rows = self.plan.reviewers[reviewer], [row for row in self.rows if row.reviewer == reviewer]
-        overall = assess(reviewer, self.cases, rows)
-        for exam in self.plan.exams:
-            own = [row for row in rows if row.task == exam.task.name]
-            found = assess(reviewer, self._cases_of(exam), own)
-            misjudged = bool(found.false_passes or found.false_fails)
-            if found.trusted or misjudged or any(row.unscored and row.unscored.code in OWN_FAULTS for row in own):
-                record = status.Record(
-                    key=status.key_of(exam.task, spec),
-                    task_name=exam.task.name,
+        """Add to the reviewer's records. Limits apply to all the tasks together, and without them each stands alone."""
+        plan, spec = self.plan, self.plan.reviewers[reviewer]
+        rows = [row for row in self.rows if row.reviewer == reviewer]
+        keys = [records.key_of(exam.task, spec, plan.options.reviews) for exam in self.sources]
+        known = [records.records_for(exam.task) for exam in self.sources]
+        earlier = [
+            r
+            for each in zip(known, (e.task for e in self.sources), keys, strict=True)
+            for r in records.on_record(*each)
+        ]
+        overall, new = assess(reviewer, self.cases, rows, plan.limits, earlier), case_results(self.cases, rows)
+        results = merge(earlier, new)
+        for exam, key, old in zip(self.sources, keys, known, strict=True):
+            task = exam.task
+            if any(result.task == task.name for result in new):
+                own = [result for result in results if result.task == task.name]
+                standing, reasons = records.judge(results if plan.limits.given else own, plan.limits)
+                if standing == "failed":
+                    tried = [case for case in self.cases if plan.limits.given or case.task == task.name]
+                    reviewed = [row for row in rows if plan.limits.given or row.task == task.name]
+                    found = assess(reviewer, tried, reviewed, plan.limits, results if plan.limits.given else own)
+                    reasons = [fault.message for fault in found.faults]
+                places = {place for record in old if not records.changed(record, key) for place in record.places}
+                places.add(Path(os.path.relpath(exam.place.resolve(), task.path.resolve())).as_posix())
+                record = records.Record(
+                    key=key,
+                    task_name=task.name,
                     reviewer_name=reviewer,
-                    standing="validated" if found.trusted else "failed",
-                    misjudged=misjudged,
-                    reasons=[fault.message for fault in found.faults],
-                    cases=exam.digest,
-                    repeats=self.plan.repeats,
-                    plant=self.plan.plant,
+                    standing=standing,
+                    reasons=reasons,
+                    limits=plan.limits,
+                    results=own,
+                    places=sorted(places),
                     report=str((self.out / FILE).resolve()),
                 )
-                status.store(record)
-            overall.standing[exam.task.name] = status.status_of(
-                exam.task, self.plan.options.model_copy(update={"reviewer": spec})
-            ).validation
+                records.store(record, task, share=plan.share)
+            overall.standing[task.name] = status_of(task, plan.options.model_copy(update={"reviewer": spec})).validation
         return overall
 
 
@@ -174,7 +201,9 @@ def _in_turn(hosts: list[CaseTrial], number: int) -> list[CaseTrial]:
     """Spread the kinds over the cases where a plant would pay most: the test passes, and a blocker should fail."""
 
     def worth(work: CaseTrial) -> tuple[bool, bool]:
-        return work.subject.verifier_reward in (None, 1), ["fail"] in work.case.expect.values()
+        return work.subject.verifier_reward in (None, 1), any(
+            each in (["fail"], ["reject"]) for each in work.case.expect.values()
+        )
 
     top = max(map(worth, hosts), default=None)
     best = [work for work in hosts if worth(work) == top]

@@ -4,11 +4,12 @@ import secrets
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from benchreview.common import files
 from benchreview.common.concurrency import blocking
-from benchreview.common.errors import Fault, LimitHit
+from benchreview.common.errors import BenchError, Fault, LimitHit
 from benchreview.environment import Environment, Runtime
 from benchreview.review import Subject
 from benchreview.review.evidence import Evidence
@@ -16,14 +17,16 @@ from benchreview.sandbox import Member
 from benchreview.store import TrialDir
 from benchreview.store.records import NOT_REVIEWED, Cause, TestRun, TrialResult
 from benchreview.store.snapshot import Snapshot
-from benchreview.store.validation import CaseRow
+from benchreview.store.validation import VERDICT, CaseRow
 from benchreview.task import Task
-from benchreview.task.trajectory import Trajectory
+from benchreview.task.options import AgentSpec
+from benchreview.task.trajectory import AgentInfo, Trajectory
 from benchreview.trial import Trial
 from benchreview.trial.agent_turn import attempt
 from benchreview.trial.isolation import find_setting
 from benchreview.trial.testing import run_test
-from benchreview.validation.cases import Case
+from benchreview.validation.cases import ORACLE, Case
+from benchreview.validation.fingerprint import fingerprint
 from benchreview.validation.plants import Draft, Plant, Unfit
 
 
@@ -39,7 +42,7 @@ class CaseTrial:
     def subject(self) -> Subject:
         return Subject.of(self.task, self.folder, self.result)
 
-    @property
+    @cached_property
     def row(self) -> CaseRow:
         result, case = self.result, self.case
         reviewable = result.agent_run and (self.task.settings.web is None or self.folder.web.is_dir())
@@ -51,11 +54,33 @@ class CaseTrial:
             expect=case.expect,
             should_fail=case.should_fail,
             trial=self.folder.path.name,
-            work=case.agent.digest,
+            work=self._fingerprint() if result.agent_run and not self.plant else case.source,
+            kind=case.kind,
+            origin=case.origin,
+            source=case.source,
+            label=case.label,
+            floor=case.floor,
+            proof=case.proof,
+            model_labelled=case.model_labelled,
             verifier_reward=self.subject.verifier_reward,
             exit_code=result.agent_run.exit_code if result.agent_run else None,
             error=_fault(result) or (None if reviewable else result.failure),
         )
+
+    def _fingerprint(self) -> str:
+        """A script's commands are hidden from the reviewer, so only what it leaves can hold its defect."""
+        commands = self.case.agent.steps if self.case.agent else commands_of(self.trajectory())
+        return fingerprint(Snapshot.load(self.folder.snapshot), commands)
+
+    def trajectory(self) -> Trajectory:
+        """An imported trial may have none."""
+        path = self.folder.trajectory
+        return files.read_model(Trajectory, path) if path.is_file() else Trajectory(agent=AgentInfo(name="agent"))
+
+
+def commands_of(trajectory: Trajectory) -> list[str]:
+    calls = (call.arguments for step in trajectory.steps for call in step.tool_calls or [])
+    return [str(arguments.get("command", arguments)) for arguments in calls]
 
 
 def _fault(result: TrialResult) -> Cause | None:
@@ -69,13 +94,39 @@ def _new_folder(out: Path, task: Task) -> TrialDir:
 
 async def _complete(runtime: Runtime, task: Task, case: Case, folder: TrialDir) -> TrialResult:
     """Every phase of `bench run` that the folder lacks, but for the review."""
-    options = runtime.options.model_copy(update={"agent": case.agent, "reviewer": None, "judges": ()})
+    options = runtime.options.model_copy(
+        update={"agent": case.agent or AgentSpec(name="nop"), "reviewer": None, "judges": ()}
+    )
     return await Trial(runtime, task, folder, options).run()
 
 
 async def run_case(runtime: Runtime, task: Task, case: Case, out: Path) -> CaseTrial:
+    """Work that is made from the oracle's, or is stored, is tested like any other."""
     folder = _new_folder(out, task)
-    return CaseTrial(task, case, folder, await _complete(runtime, task, case, folder))
+    if not case.stored and not case.overlay:
+        return CaseTrial(task, case, folder, await _complete(runtime, task, case, folder))
+    if case.stored:
+        stored = TrialDir(case.stored)
+        base = CaseTrial(task, case, stored, files.read_model(TrialResult, stored.result))
+    else:
+        base = replace(await oracle_work(runtime, task, out), case=case)
+    result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name, "task_name": task.name})
+    try:
+        if result.agent_run:
+            assert task.rubric
+            snapshot = await blocking(Snapshot.load, base.folder.snapshot)
+            draft = Draft(snapshot, base.trajectory(), task.rubric, web=False, files=case.overlay)
+            result = await _derive(await runtime.environment(task), base, draft, folder, retest=True)
+    except BenchError as fault:
+        result.agent_run = None
+        result.set_unscored(Cause.of("test", fault))
+    return CaseTrial(task, case, folder, result)
+
+
+async def oracle_work(runtime: Runtime, task: Task, out: Path) -> CaseTrial:
+    """It is made once, so that all the cases that start from it start alike."""
+    case = Case("oracle", ORACLE, "", {VERDICT: ["approve"]}, should_fail=False)
+    return await runtime.once(task, ("oracle's work", out), lambda: run_case(runtime, task, case, out / "oracle"))
 
 
 async def plant_on(runtime: Runtime, base: CaseTrial, plant: Plant) -> CaseTrial:
@@ -88,7 +139,7 @@ async def plant_on(runtime: Runtime, base: CaseTrial, plant: Plant) -> CaseTrial
     environment, snapshot = await runtime.environment(task), await blocking(Snapshot.load, base.folder.snapshot)
     tried = None
     for apart in (False,) if web else (False, True):
-        draft = Draft(snapshot, files.read_model(Trajectory, base.folder.trajectory), task.rubric, web, apart)
+        draft = Draft(snapshot, base.trajectory(), task.rubric, web, apart)
         plant.apply(draft)
         if draft.files == tried:
             break
@@ -110,14 +161,18 @@ async def plant_on(runtime: Runtime, base: CaseTrial, plant: Plant) -> CaseTrial
     raise Unfit("it changes the test's result")
 
 
-async def _derive(environment: Environment, base: CaseTrial, draft: Draft, folder: TrialDir) -> TrialResult:
-    """Lay the planted work out as a trial that has got as far as its snapshot, and let that trial go on."""
+async def _derive(
+    environment: Environment, base: CaseTrial, draft: Draft, folder: TrialDir, *, retest: bool = False
+) -> TrialResult:
+    """Lay the draft out as a trial that has got as far as its snapshot, and let that trial go on."""
     await blocking(_write_snapshot, environment, await environment.base(), draft, folder)
     draft.trajectory.save(folder.trajectory)
     result = base.result.model_copy(deep=True, update={"trial_name": folder.path.name})
-    if result.test_run and not draft.files:
-        shutil.copytree(base.folder.verifier, folder.verifier)
-    elif result.isolation.test == "shared":
+    is_shared = result.isolation.test == "shared"
+    if result.test_run and not draft.files and (is_shared or not retest):
+        if base.folder.verifier.is_dir():
+            shutil.copytree(base.folder.verifier, folder.verifier)
+    elif is_shared:
         result.test_run = await _test_beside_agent(environment, base.case, draft, folder)
     else:
         result.test_run, result.isolation.contested = None, []
@@ -145,6 +200,9 @@ def _write_snapshot(environment: Environment, base: Snapshot, draft: Draft, fold
 
 async def _test_beside_agent(environment: Environment, case: Case, draft: Draft, folder: TrialDir) -> TestRun:
     """A `shared` test needs the state that the case leaves behind, so the case runs again and the plant is added."""
+    if not case.agent:
+        raise LimitHit("needs_agent", "the test needs the agent's own container, which is gone")
+    draft = replace(draft, files=case.overlay | draft.files)
     rerun, setting = TrialDir(folder.path / "rerun"), await find_setting(environment, level="shared")
     async with environment.runtime.work_slots, attempt(environment, case.agent, "shared", rerun) as turn:
         await blocking(turn.helper.put, _planted_files(draft))

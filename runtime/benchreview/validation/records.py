@@ -1,0 +1,112 @@
+"""The records that follow a reviewer from `bench validate` to `bench run`: in the cache, and beside the task."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from benchreview.agents import make_agent
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.review import prompt_digest
+from benchreview.store.records import now
+from benchreview.store.validation import CaseResult, Limits, ValidationStatus
+from benchreview.task import Task
+from benchreview.task.options import AgentSpec
+from benchreview.validation.bounds import merge, shortfalls
+
+FOLDER = "validations"
+
+Key = dict[str, str | None]
+_PARTS = {
+    "task": "the task",
+    "rubric": "the rubric",
+    "reviewer": "the reviewer",
+    "version": "the reviewer's version",
+    "model": "the model",
+    "effort": "the reasoning effort",
+    "reviews": "the number of reviews",
+    "prompt": "benchreview's prompt",
+}
+
+
+class Record(BaseModel):
+    format: Literal[1, 2] = 2
+    key: Key
+    task_name: str
+    reviewer_name: str
+    standing: ValidationStatus
+    reasons: list[str]
+    limits: Limits = Limits()
+    results: list[CaseResult] = []
+    """Of every validation so far. Format 1 has none."""
+    places: list[str] = []
+    """Where the cases were read from, relative to the task."""
+    cases: str | None = None
+    """In format 1, their digest."""
+    report: str
+    created_at: str = Field(default_factory=now)
+
+
+def key_of(task: Task, spec: AgentSpec, reviews: int = 1) -> Key:
+    return {
+        "task": task.digest,
+        "rubric": task.rubric.digest if task.rubric else None,
+        "reviewer": spec.model_copy(update={"model": None, "effort": None}).digest,
+        "version": make_agent(spec).version if spec.model else None,
+        "model": spec.model,
+        "effort": spec.effort,
+        "reviews": str(reviews) if reviews > 1 else None,
+        "prompt": prompt_digest() if spec.model else None,
+    }
+
+
+def changed(record: Record, key: Key) -> list[str]:
+    """Leaves out a change that only follows from another, as the task's does from its rubric's."""
+    for_models = ("prompt", "version")
+    parts = [part for part in _PARTS if record.key.get(part) != key[part] and (part not in for_models or key[part])]
+    follows = {"task": "rubric", "version": "reviewer"}
+    return [_PARTS[part] for part in parts if follows.get(part) not in parts]
+
+
+def read_records(folder: Path) -> list[Record]:
+    """A record that is damaged vouches for nothing."""
+    found = []
+    for path in (folder / FOLDER).glob("*.json"):
+        with suppress(Refusal):
+            found.append(files.read_model(Record, path))
+    return found
+
+
+def records_for(task: Task, cached: list[Record] | None = None) -> list[Record]:
+    """The oldest first."""
+    cached = read_records(files.cache_home()) if cached is None else cached
+    return sorted([*cached, *read_records(task.path)], key=lambda record: record.created_at)
+
+
+def on_record(records: list[Record], task: Task, key: Key) -> list[CaseResult]:
+    """All that has been shown under this key. A miss also outlasts an edit to the task that leaves its rubric alone."""
+    results: list[CaseResult] = []
+    for record in records:
+        parts = changed(record, key)
+        if not parts or (parts == [_PARTS["task"]] and record.task_name == task.name):
+            kept = (result for result in record.results if not parts or result.missed)
+            results = merge(results, [result.model_copy(update={"task": task.name}) for result in kept])
+    return results
+
+
+def judge(results: list[CaseResult], limits: Limits) -> tuple[ValidationStatus, list[str]]:
+    """Too few cases leave a reviewer unchecked. Only its own errors fail it."""
+    reasons = [finding.message for finding in shortfalls(results, limits)]
+    erred = any(result.missed or result.no_verdict for result in results)
+    return "failed" if reasons and erred else "unchecked" if reasons or not results else "validated", reasons
+
+
+def store(record: Record, task: Task, *, share: bool = False) -> None:
+    """A task that has a folder of records keeps it up to date. Those name no path of this machine."""
+    name = f"{files.digest(record.key)}.json"
+    files.write_json(files.cache_dir(FOLDER) / name, record)
+    if share or (task.path / FOLDER).is_dir():
+        report = Path(*Path(record.report).parts[-2:]).as_posix()
+        files.write_json(task.path / FOLDER / name, record.model_copy(update={"report": report}))
