@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: setup demo test test-clis test-kubernetes test-real-model test-install lint bench
+.PHONY: setup demo test test-clis test-examples test-kubernetes test-real-model test-install lint bench
 
 setup:
 	@scripts/setup-python.sh
@@ -16,6 +16,9 @@ test: setup
 
 test-clis: setup
 	$(PYTEST) -m clis
+
+test-examples: setup
+	$(BIN)/pytest -m examples
 
 test-kubernetes: setup
 	@scripts/test-kubernetes.sh

@@ -10,12 +10,15 @@ from typing import Any, ClassVar, Protocol
 import anyio
 
 from benchreview import __version__
+from benchreview.agents.transcript import Transcript
 from benchreview.common.errors import Fault, explain
 from benchreview.environment import Environment
 from benchreview.gateway import Endpoint
 from benchreview.sandbox import Mount, Output, Sandbox
 from benchreview.sandbox.base import Runaway, is_full
 from benchreview.store.records import AgentRun
+from benchreview.store.snapshot import Snapshot
+from benchreview.store.transcript import MESSAGES
 from benchreview.task import Task
 from benchreview.task.options import AgentSpec, Options
 from benchreview.task.trajectory import AgentInfo, Trajectory
@@ -51,13 +54,14 @@ class Assignment:
     rerun: Callable[..., Awaitable[Output]] | None = None
     """For a reviewer: runs a command on the work, in a sandbox like the test's."""
     trajectory: Trajectory = field(init=False)
+    transcript: Transcript = field(init=False)
 
     async def exec(self, command: str, **options: Any) -> Output:
         return await self.sandbox.exec(command, user=self.user, cwd=self.cwd, env=self.env, **options)
 
 
 class Agent(ABC):
-    uses_model: ClassVar[bool] = False
+    uses_model: bool = False
     can_review: ClassVar[bool] = False
     version = __version__
 
@@ -66,6 +70,10 @@ class Agent(ABC):
 
     def preflight(self, options: Options, *, sealed: bool) -> None:  # noqa: B027
         """Raise `Refusal` if this agent cannot run. Called before any container starts."""
+
+    async def environment(self, environment: Environment) -> Environment:
+        """The one to open its sandbox from."""
+        return environment
 
     async def mounts(self, environment: Environment) -> Sequence[Mount]:
         """What its sandbox needs besides the task's image."""
@@ -77,6 +85,9 @@ class Agent(ABC):
     @abstractmethod
     async def run(self, work: Assignment) -> int | None:
         """Do the work, adding to `work.trajectory` on the way, since a timeout cancels it. Gives any exit code."""
+
+    def require_started(self, run: AgentRun, snapshot: Snapshot) -> None:  # noqa: B027
+        """Raise `Fault` if the run shows that it could not start, so that its empty work gets no score."""
 
 
 async def _run(agent: Agent, work: Assignment) -> int | None:
@@ -91,15 +102,19 @@ async def _run(agent: Agent, work: Assignment) -> int | None:
 
 
 async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
-    """Run an agent within its time, and save its trajectory however it ends."""
-    info = AgentInfo(name=agent.spec.name, version=agent.version, model_name=agent.spec.model)
+    """Run an agent within its time, and save its trajectory on the way and however it ends."""
+    info = AgentInfo(name=agent.spec.title, version=agent.version, model_name=agent.spec.model)
     work.trajectory = Trajectory(agent=info)
     work.trajectory.add("user", work.prompt)
+    work.transcript = Transcript(None if work.submission else trajectory.with_name(MESSAGES))
+    if work.endpoint:
+        work.endpoint.listener = work.transcript
+        work.endpoint.settings = {} if agent.spec.temperature is None else {"temperature": agent.spec.temperature}
     await agent.set_up(work)
     started, exit_code = time.monotonic(), None
     try:
         with anyio.move_on_after(work.timeout_sec) as clock:
-            exit_code = await _watched(agent, work)
+            exit_code = await _watched(agent, work, trajectory)
         if clock.cancelled_caught:
             if work.endpoint and (fault := work.endpoint.fault_at_timeout(work.timeout_sec)):
                 raise fault
@@ -109,7 +124,7 @@ async def perform(agent: Agent, work: Assignment, trajectory: Path) -> AgentRun:
     return AgentRun(timed_out=clock.cancelled_caught, exit_code=exit_code, seconds=round(time.monotonic() - started, 3))
 
 
-async def _watched(agent: Agent, work: Assignment) -> int | None:
+async def _watched(agent: Agent, work: Assignment, trajectory: Path) -> int | None:
     """Runaway processes end the run. A burst does not: the table must be full twice running."""
 
     async def watch() -> None:
@@ -123,8 +138,20 @@ async def _watched(agent: Agent, work: Assignment) -> int | None:
     try:
         async with anyio.create_task_group() as group:
             group.start_soon(watch)
+            group.start_soon(_keep_saved, work.trajectory, trajectory)
             exit_code = await _run(agent, work)
             group.cancel_scope.cancel()
     except ExceptionGroup as error:
         raise explain(error) from error
     return exit_code
+
+
+async def _keep_saved(trajectory: Trajectory, path: Path) -> None:
+    """For the viewer, and in case we are killed. A long one is saved less often, to take at most 2% of our time."""
+    saved, took = 0, 0.0
+    while True:
+        await anyio.sleep(max(0.1, 50 * took))
+        if saved != trajectory.size:
+            saved, started = trajectory.size, time.monotonic()
+            trajectory.save(path, durable=False)
+            took = time.monotonic() - started

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from benchreview.agents.base import Agent, Assignment
 from benchreview.common.errors import LimitHit, Refusal
-from benchreview.sandbox import Member, Output, folder_members
+from benchreview.sandbox import Output, folder_members
 from benchreview.sandbox.output import FLOOD_BYTES, Capped
 from benchreview.task.trajectory import ToolCall
 
@@ -21,18 +21,22 @@ class Step:
 
 
 @contextmanager
-def step_for(work: Assignment, command: str) -> Iterator[Step]:
+def step_for(work: Assignment, command: str, *, at_the_end: bool = False) -> Iterator[Step]:
     """One step of the trajectory, which keeps the output so far if time runs out."""
     call = ToolCall(
         tool_call_id=f"call_{len(work.trajectory.steps)}", function_name="bash", arguments={"command": command}
     )
-    recorded, step = work.trajectory.add("agent", calls=[call]), Step()
+    recorded, step = None if at_the_end else work.trajectory.add("agent", calls=[call]), Step()
+
+    def record(text: str) -> None:
+        work.trajectory.observe(recorded or work.trajectory.add("agent", calls=[call]), call.tool_call_id, text)
+
     try:
         yield step
     except BaseException:
-        work.trajectory.observe(recorded, call.tool_call_id, step.so_far.text())
+        record(step.so_far.text())
         raise
-    work.trajectory.observe(recorded, call.tool_call_id, step.output.render())
+    record(step.output.render())
     if step.output.flooded:
         raise LimitHit("output", f"a command printed more than the output limit of {FLOOD_BYTES // 2**20} MiB")
 
@@ -61,13 +65,3 @@ class Oracle(Agent):
 class Steps(Agent):
     async def run(self, work: Assignment) -> int | None:
         return [await _run(work, command) for command in self.spec.steps][-1].exit_code
-
-
-class Script(Agent):
-    can_review = True  # see review/script.py
-
-    async def set_up(self, work: Assignment) -> None:
-        await work.sandbox.upload([Member.of(PROGRAM, self.spec.script or "", 0o755)])
-
-    async def run(self, work: Assignment) -> int | None:
-        return (await _run(work, PROGRAM)).exit_code

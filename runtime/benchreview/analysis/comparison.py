@@ -1,4 +1,4 @@
-"""Two jobs side by side."""
+"""Jobs side by side."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -16,6 +16,21 @@ class TaskPair(BaseModel):
     second: Share | None
 
 
+class Entry(Share):
+    """One model of one job."""
+
+    job: str
+
+
+class Table(BaseModel):
+    """Any number of jobs."""
+
+    jobs: list[Findings]
+    models: list[Entry]
+    warnings: list[str]
+    """Ways in which a job differs from the first, besides in who did the work."""
+
+
 class Comparison(BaseModel):
     first: Findings
     second: Findings
@@ -23,8 +38,23 @@ class Comparison(BaseModel):
     """The second less the first, task by task, over the tasks that both ran."""
     mean_reward_change: Interval | None
     tasks: list[TaskPair]
+    models: list[Entry]
     warnings: list[str]
     """Ways in which the jobs differ, besides in who did the work."""
+
+
+def entries(jobs: Sequence[Findings]) -> list[Entry]:
+    return [Entry(job=job.job, **dict(share)) for job in jobs for share in job.models]
+
+
+def tabulate(jobs: Sequence[Findings]) -> Table:
+    first, warnings = jobs[0], []
+    for other in jobs[1:]:
+        found = list(_differences(first, other))
+        if alone := sum(not (pair.first and pair.second) for pair in compare(first, other).tasks):
+            found.append(f"{alone} task(s) are in one job only, so their figures are over different tasks")
+        warnings += [f"{first.job} against {other.job}: {warning}" for warning in found]
+    return Table(jobs=list(jobs), models=entries(jobs), warnings=warnings)
 
 
 def compare(first: Findings, second: Findings) -> Comparison:
@@ -47,6 +77,7 @@ def compare(first: Findings, second: Findings) -> Comparison:
         pass_rate_change=change(passes),
         mean_reward_change=change(rewards),
         tasks=tasks,
+        models=entries([first, second]),
         warnings=warnings,
     )
 

@@ -1,15 +1,16 @@
 """A job's totals together with what its verdicts say. Worked out on reading, and never stored."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
 from benchreview.analysis.agreement.attempts import grouped, medians, numbers, scales_of, weighted_mean
 from benchreview.analysis.intervals import Interval, mean_interval
-from benchreview.analysis.summary import Summary, passes, rewards, summarize
+from benchreview.analysis.summary import Summary, pass_chances, passes, rewards, summarize
 from benchreview.store import StoredJob
 from benchreview.store.records import Harness, ReviewReport, TrialResult
+from benchreview.store.usage import Usage
 from benchreview.store.verdicts import Verdict
 
 
@@ -29,8 +30,11 @@ class Share(BaseModel):
     passed: int
     unscored: int
     pass_rate: Interval | None
+    pass_at_k: dict[int, float]
+    pass_hat_k: dict[int, float]
     mean_reward: Interval | None
     judges_score: Interval | None
+    agent_usage: Usage
 
 
 class Findings(Summary):
@@ -46,8 +50,10 @@ class Findings(Summary):
     """Files of the job that could not be read."""
 
 
-def author(trial: TrialResult) -> str:
-    return trial.model or trial.agent
+def authors(trials: Sequence[TrialResult]) -> Callable[[TrialResult], str]:
+    """Gives the name of whoever made a trial: its model, and its agent too where several agents use models."""
+    several = len({trial.agent for trial in trials if trial.model}) > 1
+    return lambda trial: f"{trial.agent}={trial.model}" if several and trial.model else trial.model or trial.agent
 
 
 def judges_scores(job: StoredJob) -> dict[str, float]:
@@ -75,14 +81,18 @@ def findings(job: StoredJob) -> Findings:
 
     def share(name: str, part: list[TrialResult]) -> Share:
         sample = [(trial.task_name, scores[trial.trial_name]) for trial in part if trial.trial_name in scores]
+        any_passes, all_pass = pass_chances(part)
         return Share(
             name=name,
             total=len(part),
             passed=sum(trial.status == "passed" for trial in part),
             unscored=sum(trial.status == "unscored" for trial in part),
             pass_rate=mean_interval(passes(part)),
+            pass_at_k=any_passes,
+            pass_hat_k=all_pass,
             mean_reward=mean_interval(rewards(part)),
             judges_score=mean_interval(sample),
+            agent_usage=Usage.sum(trial.usage.get("agent", Usage()) for trial in part),
         )
 
     votes = [vote for trial in trials for vote in job.votes[trial.trial_name]]
@@ -93,7 +103,7 @@ def findings(job: StoredJob) -> Findings:
         reviews=[vote.report() for vote in votes] if job.one_trial or job.is_review else None,
         problems=list(job.problems),
         tasks=[share(*group) for group in grouped(trials, lambda trial: trial.task_name).items()],
-        models=[share(*group) for group in grouped(trials, author).items()],
+        models=[share(*group) for group in grouped(trials, authors(trials)).items()],
         judges_scores=scores,
         raters=[_rater(group) for group in raters.values()],
     )

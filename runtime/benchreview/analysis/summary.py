@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import comb
+from statistics import fmean
 
 from pydantic import BaseModel
 
 from benchreview.analysis.intervals import Interval, mean_interval
 from benchreview.store.records import TrialResult
 from benchreview.store.usage import Usage
+
+MAX_K = 100
 
 
 class Totals(BaseModel):
@@ -18,6 +22,10 @@ class Totals(BaseModel):
     pass_rate: float | None
     """Over all trials, the unscored included. None where nothing could fail."""
     pass_rate_interval: Interval | None
+    pass_at_k: dict[int, float]
+    """By k: the chance that at least one of k attempts at a task passes."""
+    pass_hat_k: dict[int, float]
+    """By k: the chance that all of them pass."""
     mean_reward: float | None
     """Over the scored trials."""
     mean_reward_interval: Interval | None
@@ -52,6 +60,23 @@ def passes(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
     return [(trial.task_name, float(trial.status == "passed")) for trial in trials]
 
 
+def pass_chances(trials: Sequence[TrialResult]) -> tuple[dict[int, float], dict[int, float]]:
+    """pass@k and pass^k, for each k that every task has the attempts for. Each is a mean over the tasks.
+
+    For one task they are the share of all choices of k of its attempts that have any pass, and that have only passes.
+    Both estimates are unbiased. An unscored attempt counts as not passed.
+    """
+    cells: dict[object, list[bool]] = {}
+    for trial in trials if passes(trials) else ():
+        cells.setdefault((trial.task_name, trial.agent, trial.model), []).append(trial.status == "passed")
+    counts = [(len(cell), sum(cell)) for cell in cells.values()]
+    sizes = range(1, min(MAX_K, min((n for n, _ in counts), default=0)) + 1)
+    return (
+        {k: fmean(1 - comb(n - passed, k) / comb(n, k) for n, passed in counts) for k in sizes},
+        {k: fmean(comb(passed, k) / comb(n, k) for n, passed in counts) for k in sizes},
+    )
+
+
 def rewards(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
     return [] if _too_early(trials) else [(trial.task_name, trial.rewards.reward) for trial in trials if trial.rewards]
 
@@ -61,6 +86,7 @@ def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:
     scorings = [trial.scoring for trial in trials if trial.scoring]
     rate, mean = mean_interval(passes(trials)), mean_interval(rewards(trials))
     roles = dict.fromkeys(["agent", "reviewer", "judges", *(role for trial in trials for role in trial.usage)])
+    any_passes, all_pass = pass_chances(trials)
     return Summary(
         job=job,
         total=len(trials),
@@ -69,6 +95,8 @@ def summarize(job: str, trials: Sequence[TrialResult]) -> Summary:
         unscored=statuses["unscored"],
         pass_rate=rate.value if rate else None,
         pass_rate_interval=rate,
+        pass_at_k=any_passes,
+        pass_hat_k=all_pass,
         mean_reward=mean.value if mean else None,
         mean_reward_interval=mean,
         mean_reward_of_all=mean.value * len(scorings) / len(trials) if mean else None,

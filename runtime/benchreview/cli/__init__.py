@@ -12,27 +12,18 @@ from typing import Any, TextIO
 import typer
 
 from benchreview import __version__
+from benchreview.cli.parsing import Command, Commands
 from benchreview.common.errors import Refusal, explain
 
-COMMANDS = (
-    "run",
-    "review",
-    "validate",
-    "results",
-    "resume",
-    "regrade",
-    "overrule",
-    "capture",
-    "import_",
-    "stability",
-    "agree",
-    "scores",
-    "view",
-    "init",
-    "check",
-    "doctor",
-)
-"""Each is the function `command` of the module of that name."""
+COMMANDS = {
+    "Run agents": ("run", "resume"),
+    "Grade work that exists": ("review", "import_", "regrade", "overrule", "capture"),
+    "Read results": ("results", "view", "stability"),
+    "Test the reviewer": ("validate", "agree", "scores"),
+    "Write tasks": ("init", "check"),
+    "Look after this machine": ("doctor",),
+}
+"""By their heading in `bench --help`. Each is the function `command` of the module of that name."""
 
 
 def _version(wanted: bool) -> None:
@@ -67,6 +58,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     sys.stdout, sys.stderr = map(_outliving_its_reader, (sys.stdout, sys.stderr))
     app = typer.Typer(
+        cls=Commands,
         callback=_top,
         no_args_is_help=True,
         add_completion=False,
@@ -74,8 +66,10 @@ def main() -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
-    for name in COMMANDS:
-        app.command(name.rstrip("_"))(import_module(f"{__name__}.{name}").command)
+    for heading, names in COMMANDS.items():
+        for name in names:
+            add = app.command(name.rstrip("_"), cls=Command, rich_help_panel=heading)
+            add(import_module(f"{__name__}.{name}").command)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from benchreview.analysis.findings import Findings, Share, author
+from benchreview.analysis.findings import Findings, Share, authors
 from benchreview.analysis.intervals import Interval
 from benchreview.analysis.summary import Summary
 from benchreview.cli.terminal import number, say, spending, table
@@ -35,20 +35,24 @@ def print_job(found: Findings, job: StoredJob) -> None:
 
 
 def print_trials(found: Findings) -> None:
-    more = {"Model": [author(trial) for trial in found.trials]} if len(found.models) > 1 else {}
+    more = {"Model": list(map(authors(found.trials), found.trials))} if len(found.models) > 1 else {}
     if found.judges_scores:
         more["Judges' score"] = [number(found.judges_scores.get(trial.trial_name)) for trial in found.trials]
     rows = ([*_row(trial), *cells] for trial, *cells in zip(found.trials, *more.values(), strict=True))
     table(("Trial", "Status", "Test", "Blockers", "Rubric", "Reward", "Isolation", *more), rows)
 
 
+def why(job: StoredJob, trial: TrialResult, *, every: bool = False) -> tuple[str, ...]:
+    """What went wrong in a trial, with the criteria that failed, or with `every` criterion."""
+    verdict = next((vote for vote in job.votes[trial.trial_name] if vote.id == trial.review), None)
+    report = verdict.report() if verdict and (every or "fail" in verdict.values.values()) else None
+    return *reasons(trial), *_checks(report, every=every)
+
+
 def _print_reasons(job: StoredJob) -> None:
     groups: dict[tuple[str, ...], list[str]] = {}
     for trial in job.trials:
-        verdict = next((vote for vote in job.votes[trial.trial_name] if vote.id == trial.review), None)
-        every = len(job.trials) <= 5
-        report = verdict.report() if verdict and (every or "fail" in verdict.values.values()) else None
-        if lines := (*reasons(trial), *_checks(report, every=every)):
+        if lines := why(job, trial, every=len(job.trials) <= 5):
             groups.setdefault(lines, []).append(trial.trial_name)
     for lines, names in list(groups.items())[:MAX_REASONS]:
         say()
@@ -60,17 +64,33 @@ def _print_reasons(job: StoredJob) -> None:
 
 
 def _print_shares(title: str, shares: Sequence[Share]) -> None:
+    say()
+    print_columns(share_columns(title, shares))
+
+
+def print_columns(columns: dict[str, list[str]]) -> None:
+    table(list(columns), zip(*columns.values(), strict=True))
+
+
+def share_columns(title: str, shares: Sequence[Share]) -> dict[str, list[str]]:
+    """Those that have a figure. pass@k and pass^k are for the largest k that all the rows have."""
+    k = min((len(share.pass_at_k) for share in shares if share.pass_at_k), default=0)
+
+    def chance(by_k: dict[int, float]) -> str:
+        return f"{by_k[k]:.0%}" if k > 1 and by_k else "-"
+
     columns = {
         title: [share.name for share in shares],
         "Trials": [str(share.total) for share in shares],
         "Unscored": [str(share.unscored) for share in shares],
         "Pass rate": [span(share.pass_rate, ".0%") for share in shares],
+        f"pass@{k}": [chance(share.pass_at_k) for share in shares],
+        f"pass^{k}": [chance(share.pass_hat_k) for share in shares],
         "Mean reward": [span(share.mean_reward) for share in shares],
         "Judges' score": [span(share.judges_score) for share in shares],
+        "Agent cost": [f"${cost:.4f}" if (cost := share.agent_usage.cost_usd) else "-" for share in shares],
     }
-    shown = {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
-    say()
-    table(list(shown), zip(*shown.values(), strict=True))
+    return {header: cells for header, cells in columns.items() if set(cells) != {"-"}}
 
 
 def _print_raters(found: Findings) -> None:
@@ -108,6 +128,8 @@ def print_totals(summary: Summary, judged: Collection[str] = ()) -> None:
     for name, (interval, form) in intervals.items():
         if interval and interval.n > 1:
             say(f"95% interval of the {name}: {interval.low:{form}} to {interval.high:{form}}, {scope(interval)}")
+    if (k := len(summary.pass_at_k)) > 1 and len({(trial.agent, trial.model) for trial in summary.trials}) == 1:
+        say(f"pass@{k}: {summary.pass_at_k[k]:.0%}. pass^{k}: {summary.pass_hat_k[k]:.0%}.")
     if causes := Counter(summary.unscored_causes) - Counter(running=summary.running, not_reviewed=advised):
         say(f"Unscored: {_counts(causes)}")
     if summary.overruled:

@@ -3,23 +3,28 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from benchreview.cli import flags
+from benchreview.cli import ci, flags
 from benchreview.common.errors import Refusal
 
 
 def command(
-    first: Annotated[
-        Path | None, Argument(metavar="[JOB]", help="A job, a trial, a folder of reviews or a folder of jobs.")
+    paths: Annotated[
+        list[Path] | None,
+        Argument(
+            metavar="[JOB]...", help="A job, a trial, a folder of reviews or of jobs, or several jobs to compare."
+        ),
     ] = None,
-    second: Annotated[Path | None, Argument(metavar="[JOB]", help="A job to compare with the first.")] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
     as_json: flags.Json = False,
     as_csv: Annotated[bool, Option("--csv", help="Print CSV alone on standard output.")] = False,
+    fail_under: ci.FailUnder = None,
+    junit: ci.JUnit = None,
+    markdown: ci.Markdown = None,
 ) -> None:
-    """List jobs, read one job or trial, or compare two jobs."""
-    from benchreview.analysis.comparison import compare
+    """List jobs, read one job or trial, or compare jobs."""
+    from benchreview.analysis.comparison import compare, tabulate
     from benchreview.analysis.findings import findings
     from benchreview.cli import results_views as views
     from benchreview.jobs.results import list_jobs
@@ -29,13 +34,19 @@ def command(
     if as_json and as_csv:
         raise Refusal("bad_flags", "give --json or --csv, not both")
     form: views.Form = "json" if as_json else "csv" if as_csv else "text"
-    if not first:
-        return views.show_list(list_jobs(jobs_dir), jobs_dir, form)
-    first = locate(first, jobs_dir)
-    if not (second or is_job(first) or is_trial(first)) and find_jobs(first):
-        return views.show_list(list_jobs(first), first, form)
-    job = open_job(first, jobs_dir)
-    if second:
-        other = open_job(locate(second, jobs_dir), jobs_dir)
-        return views.show_comparison(compare(findings(job), findings(other)), form)
-    return views.show_job(findings(job), job, form)
+    first, *others = [locate(path, jobs_dir) for path in paths or []] or [jobs_dir]
+    if not paths or (not (others or is_job(first) or is_trial(first)) and find_jobs(first)):
+        if junit or markdown or fail_under is not None:
+            raise Refusal("bad_flags", "--junit, --markdown and --fail-under need a job. Name one or more.")
+        views.show_list(list_jobs(first), first, form)
+        return
+    jobs = [open_job(path, jobs_dir) for path in (first, *others)]
+    found = list(map(findings, jobs))
+    if len(found) == 1:
+        views.show_job(found[0], jobs[0], form)
+    elif len(found) == 2:
+        views.show_comparison(compare(*found), form)
+    else:
+        views.show_table(tabulate(found), form)
+    ci.write_jobs(jobs, junit, markdown)
+    raise Exit(int(ci.falls_short(found, fail_under)))

@@ -8,11 +8,21 @@ from typing import Literal
 
 from pydantic import RootModel
 
-from benchreview.analysis.comparison import Comparison, TaskPair
+from benchreview.analysis.comparison import Comparison, Entry, Table, TaskPair
 from benchreview.analysis.findings import Findings, Share
 from benchreview.analysis.intervals import Interval
 from benchreview.cli.explanation import print_trial
-from benchreview.cli.report import MAX_ROWS, cited, print_job, role_name, scope, span, value_of
+from benchreview.cli.report import (
+    MAX_ROWS,
+    cited,
+    print_columns,
+    print_job,
+    role_name,
+    scope,
+    share_columns,
+    span,
+    value_of,
+)
 from benchreview.cli.terminal import err, number, plain, say, spending, table
 from benchreview.common.tables import format_table
 from benchreview.jobs.results import Listed
@@ -64,6 +74,32 @@ def show_comparison(comparison: Comparison, form: Form) -> None:
         _print_comparison(comparison)
 
 
+def show_table(found: Table, form: Form) -> None:
+    if form == "json":
+        print(found.model_dump_json(indent=2))
+    elif form == "csv":
+        print_csv([_entry_row(entry) for entry in found.models])
+    else:
+        _print_entries(found.models)
+        for warning in found.warnings:
+            say(f"Warning: {warning}", "yellow")
+
+
+def _print_entries(entries: Sequence[Entry]) -> None:
+    print_columns({"Job": [entry.job for entry in entries]} | share_columns("Model", entries))
+
+
+def _entry_row(entry: Entry) -> Row:
+    row: Row = {"job": entry.job, "model": entry.name, **entry.model_dump(include={"total", "passed", "unscored"})}
+    for name, interval in (("pass_rate", entry.pass_rate), ("mean_reward", entry.mean_reward)):
+        ends = (interval.value, interval.low, interval.high) if interval else (None, None, None)
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
+    row |= _costs({"agent": entry.agent_usage})
+    for k, chance in entry.pass_at_k.items():
+        row |= {f"pass@{k}": chance, f"pass^{k}": entry.pass_hat_k[k]}
+    return row
+
+
 def print_csv(rows: Sequence[Row]) -> None:
     header = list(dict.fromkeys(column for row in rows for column in row))
     text = format_table(header, ([row.get(column) for column in header] for row in rows)) if rows else ""
@@ -81,6 +117,9 @@ def _print_comparison(comparison: Comparison) -> None:
         *([f"{role_name(role)} cost", *(spending(job.usage.get(role, Usage())) for job in jobs)] for role in roles),
     ]
     table(["", *(job.job for job in jobs)], rows)
+    if len(comparison.models) > 2 or all(len(entry.pass_at_k) > 1 for entry in comparison.models):
+        say()
+        _print_entries(comparison.models)
     moved = [pair for pair in comparison.tasks if _outcome(pair.first) != _outcome(pair.second)]
     if moved:
         say()

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from benchreview.cli import flags, model_flags
+from benchreview.cli import ci, flags, model_flags
 
 
 @flags.with_flags(flags.adjustments, model_flags.model_access)
@@ -15,35 +15,46 @@ def command(
     as_stored: Annotated[
         bool, Option("--as-stored", help="Use the job's copies of tasks and scripts that have changed since.")
     ] = False,
-    fail_under: Annotated[
-        float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward is below this.")
+    fail_under: ci.FailUnder = None,
+    junit: ci.JUnit = None,
+    markdown: ci.Markdown = None,
+    trials: Annotated[
+        int | None, Option(min=1, max=10_000, metavar="N", help="Add attempts, until there are N in all of each task.")
     ] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
     as_json: flags.Json = False,
     # Taken only to be checked against the job, since people repeat the flags of their run.
-    agent: Annotated[str | None, Option("-a", "--agent", hidden=True)] = None,
-    model: Annotated[str | None, Option("-m", "--model", hidden=True)] = None,
+    agent: Annotated[list[str] | None, Option("-a", "--agent", hidden=True)] = None,
+    model: Annotated[list[str] | None, Option("-m", "--model", hidden=True)] = None,
     reviewer_agent: Annotated[str | None, Option(hidden=True)] = None,
     reviewer_model: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Finish what a job lacks, with the options that it started with."""
     from benchreview.cli.run import execute
     from benchreview.common.errors import Refusal
-    from benchreview.jobs import plan_resume
+    from benchreview.jobs.resume import add_attempts, plan_resume
     from benchreview.store import locate
 
-    job, options = plan_resume(locate(path, jobs_dir), fields, as_stored=as_stored)
-    reviewer = options.reviewer
+    job, options = plan_resume(locate(path, jobs_dir), fields, as_stored=as_stored, trials=trials)
+    agents, reviewers = options.agents, list(filter(None, [options.reviewer]))
     for flag, typed, stored in (
-        ("--agent", agent, options.agent.name),
-        ("--model", model, options.agent.model),
-        ("--reviewer-agent", reviewer_agent, reviewer and reviewer.name),
-        ("--reviewer-model", reviewer_model, reviewer and reviewer.model),
+        ("--agent", agent or [], [text for spec in agents for text in (spec.name, spec.label)]),
+        ("--model", model or [], [spec.model for spec in agents if spec.model]),
+        ("--reviewer-agent", [reviewer_agent], [spec.name for spec in reviewers]),
+        ("--reviewer-model", [reviewer_model], [spec.model for spec in reviewers if spec.model]),
     ):
-        if typed not in (None, stored):
+        if other := next((text for text in typed if text and text not in stored), None):
             raise Refusal(
                 "config_changed",
-                f"{flag} {typed} changes the configuration: {job.path} has {stored or 'none'}. "
+                f"{flag} {other} changes the configuration: {job.path} has {next(iter(stored), 'none')}. "
                 "Start a new job, or use `bench review` for another reviewer.",
             )
-    execute(options, lambda: job, as_json=as_json, fail_under=fail_under, name="resume")
+    execute(
+        options,
+        lambda: add_attempts(job, trials),
+        as_json=as_json,
+        fail_under=fail_under,
+        junit=junit,
+        markdown=markdown,
+        name="resume",
+    )

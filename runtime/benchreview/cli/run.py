@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli import ci, flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli.config import ConfigFile
 from benchreview.cli.interrupts import run_until_interrupted
 
 if TYPE_CHECKING:
@@ -29,15 +30,29 @@ if TYPE_CHECKING:
 )
 def command(
     fields: flags.Fields,
-    path: Annotated[Path, Argument(metavar="TASK_OR_FOLDER")],
+    tasks: Annotated[list[Path], Argument(metavar="TASK_OR_FOLDER...")],
     agent: Annotated[
-        str, Option("-a", "--agent", metavar="AGENT", help="oracle, nop, script:PATH, builtin, claude or codex.")
-    ] = "oracle",
+        list[str] | None,
+        Option(
+            "-a",
+            "--agent",
+            metavar="AGENT",
+            help="oracle (the default), nop, builtin, claude, codex, script:PATH or dir:PATH. Repeatable.",
+        ),
+    ] = None,
     model: Annotated[
-        str | None, Option("-m", "--model", metavar="MODEL", help="The agent's, as provider/name.")
+        list[str] | None,
+        Option("-m", "--model", metavar="MODEL", help="As provider/name. Repeatable: each agent runs with each."),
     ] = None,
     reasoning_effort: Annotated[str | None, Option(metavar="LEVEL", help="The agent's, such as low or high.")] = None,
-    trials: Annotated[int, Option(min=1, metavar="N", help="Trials of each task.")] = 1,
+    temperature: Annotated[float | None, Option(min=0, max=2, metavar="X", help="The agent's model's.")] = None,
+    trials: Annotated[int, Option(min=1, metavar="N", help="Trials of each task, by each agent and model.")] = 1,
+    include: Annotated[list[str] | None, Option(metavar="GLOB", help="Only tasks of this name. Repeatable.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="No tasks of this name. Repeatable.")] = None,
+    timeout_multiplier: Annotated[
+        float, Option(metavar="X", help="Multiply the tasks' time limits for the agent, the test and the build.")
+    ] = 1,
+    config: ConfigFile = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
     job: Annotated[str | None, Option(metavar="NAME", help="The job's name. [default: the time]")] = None,
     no_review: Annotated[bool, Option("--no-review", help="Score by the test alone.")] = False,
@@ -46,9 +61,9 @@ def command(
     ] = False,
     max_false_pass: flags.MaxFalsePass = None,
     max_false_fail: flags.MaxFalseFail = None,
-    fail_under: Annotated[
-        float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward is below this.")
-    ] = None,
+    fail_under: ci.FailUnder = None,
+    junit: ci.JUnit = None,
+    markdown: ci.Markdown = None,
     dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -56,17 +71,25 @@ def command(
     from benchreview.cli.dry_run import print_forecast
     from benchreview.jobs import create_job, plan_job
     from benchreview.jobs.forecast import forecast_job
-    from benchreview.task.options import AgentSpec
+    from benchreview.jobs.sweep import choose_agents
     from benchreview.validation import apply_status, make_limits
 
     fields |= {"reviewer": None} if no_review else {}
-    options = flags.make_options(fields, agent=AgentSpec.parse(agent, model, reasoning_effort), trials=trials)
-    plan = plan_job(path, options)
+    agents = choose_agents(agent or ["oracle"], model or [], reasoning_effort, temperature)
+    options = flags.make_options(fields, trials=trials, timeout_multiplier=timeout_multiplier)
+    plan = plan_job(tasks, options.with_agents(*agents), include or [], exclude or [])
     apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
     if dry_run:
         print_forecast(forecast_job(plan), as_json=as_json)
         return
-    execute(plan.options, lambda: create_job(plan, jobs_dir, job), as_json=as_json, fail_under=fail_under)
+    execute(
+        plan.options,
+        lambda: create_job(plan, jobs_dir, job),
+        as_json=as_json,
+        fail_under=fail_under,
+        junit=junit,
+        markdown=markdown,
+    )
 
 
 def execute(
@@ -75,14 +98,14 @@ def execute(
     *,
     as_json: bool,
     fail_under: float | None = None,
+    junit: Path | None = None,
+    markdown: Path | None = None,
     name: "Command" = "run",
 ) -> None:
     """Run what a job lacks, print its summary and set the exit status. No job is made unless the backend answers."""
     from benchreview.analysis.findings import findings
-    from benchreview.analysis.summary import summarize
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_job
-    from benchreview.cli.terminal import err, number, say
     from benchreview.environment import start_runtime
     from benchreview.jobs import run_job
 
@@ -96,14 +119,11 @@ def execute(
                 return await run_job(job, runtime, progress, name)
 
     stored = run_until_interrupted(main, lambda: f"Go on with: bench resume {job.path}" if job else "")
-    summary = summarize(stored.name, stored.trials)
+    summary = findings(stored)
     if as_json:
         print(summary.model_dump_json(indent=2))
     else:
-        print_job(findings(stored), stored)
-    missed = fail_under is not None and (summary.mean_reward or 0) < fail_under - 1e-9
-    if missed:
-        say(
-            f"The mean reward, {number(summary.mean_reward)}, is under --fail-under {fail_under:g}.", "red", console=err
-        )
+        print_job(summary, stored)
+    ci.write_jobs([stored], junit, markdown)
+    missed = ci.falls_short([summary], fail_under)
     raise Exit(int(missed or any(trial.unscored and not trial.awaits_review for trial in summary.trials)))

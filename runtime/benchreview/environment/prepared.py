@@ -187,6 +187,7 @@ class Environment:
 
 async def _prepare(runtime: Runtime, task: Task) -> Environment:
     options = runtime.options
+    task = task.with_more_time(options.timeout_multiplier)
     image = await task_image(runtime.backend, task, skills=options.skills)
     workspace, user = workspace_of(task.stage, image), task.settings.agent.user or image.user or ROOT
     environment = Environment(runtime, task, task.stage, image, workspace, user)

@@ -3,7 +3,7 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -102,6 +102,10 @@ class Endpoint:
 
     def __init__(self, gateway: Gateway, role: str, route: Route, ledger: Path) -> None:
         self.route = route
+        self.settings: Json = {}
+        """Fields that replace the caller's own in each request, such as a temperature."""
+        self.listener: Callable[[Api, Json, Reply], Reply] | None = None
+        """Gets each request that the model answers, and passes its reply on."""
         self._gateway = gateway
         self._role = role
         self._ledger = ledger
@@ -142,7 +146,10 @@ class Endpoint:
         exchange = Exchange(gateway.client, gateway.budget, pace, self.route, wait, record, answered)
         try:
             try:
-                reply = await self._answer(exchange, path, headers, self._checked(method, path, body))
+                payload = self._checked(method, path, body) | ({} if path == COUNT_TOKENS else self.settings)
+                reply = await self._answer(exchange, path, headers, payload)
+                if self.listener and path != COUNT_TOKENS:
+                    reply = self.listener(APIS[path], payload, reply)
             except BenchError as error:
                 reply = _failure(path, body, self._fail(wait, path, error))
             yield reply

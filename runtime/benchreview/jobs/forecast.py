@@ -54,19 +54,22 @@ class Batch:
     panel: Options | None = None
     """Names the reviewer and the judges, if the command's options do not."""
     tests: int | None = None
+    agent: AgentSpec | None = None
+    """None if the work is there already."""
 
 
 def forecast_job(plan: Plan) -> Forecast:
-    work = [Batch(task, plan.options.trials) for task in plan.tasks.values()]
-    found = forecast(plan.options, work, agent=plan.options.agent)
+    options = plan.options
+    work = [Batch(task, options.trials, agent=agent) for task in plan.tasks.values() for agent in options.agents]
+    found = forecast(options, work)
     for planned, name in zip(found.tasks, plan.tasks, strict=True):
         planned.name = name
     found.tasks += [PlannedTask(name=record.name, refused=record.refused) for record in plan.records if record.refused]
     return found
 
 
-def forecast(options: Options, work: Iterable[Batch], agent: AgentSpec | None = None) -> Forecast:
-    """Each piece of work is made by `agent`, if one is given, and reviewed by the options' reviewer and judges."""
+def forecast(options: Options, work: Iterable[Batch]) -> Forecast:
+    """Each piece of work is reviewed by the options' reviewer and judges."""
     tasks: dict[object, PlannedTask] = {}
     roles: dict[tuple[str, str], RoleEstimate] = {}
 
@@ -79,8 +82,8 @@ def forecast(options: Options, work: Iterable[Batch], agent: AgentSpec | None = 
         rubric, panel = item.rubric or item.task.rubric or INTEGRITY, item.panel or options
         briefing = item.task.prompt + json.dumps(rubric.for_reviewer())
         reviewer = panel.reviewer if item.rubric else panel.reviewer_for(item.task)
-        if agent:
-            add("agent", agent, item.task.prompt, item.count)
+        if item.agent:
+            add("agent", item.agent, item.task.prompt, item.count)
         if reviewer:
             add("reviewer", reviewer, briefing, item.count * panel.reviews)
         for judge in panel.judges:

@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import shutil
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import count
@@ -14,11 +14,12 @@ from benchreview import __version__
 from benchreview.agents import make_agent
 from benchreview.common import files
 from benchreview.common.errors import Refusal
+from benchreview.jobs.sweep import choose_tasks
 from benchreview.jobs.task_versions import content_digest
 from benchreview.review.panel import check_panel
 from benchreview.store import JobDir
 from benchreview.store.records import Cause, JobRecord, PlannedTrial, TaskRecord
-from benchreview.task import Task, find_tasks, load_task
+from benchreview.task import Task, load_task
 from benchreview.task.options import Options
 from benchreview.trial.isolation import check_control
 from benchreview.tunnel.access import check_access
@@ -34,12 +35,11 @@ class Plan:
     """Those that can run, by their names in the job."""
 
 
-def plan_job(path: Path, options: Options) -> Plan:
-    plan, paths = Plan(options), find_tasks(path)
-    folder_names = Counter(found.resolve().name for found in paths)
-    for found in paths:
-        name = found.resolve().name
-        name = files.valid_text(name if folder_names[name] == 1 else "--".join(found.relative_to(path).parts))
+def plan_job(
+    paths: Path | Sequence[Path], options: Options, include: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> Plan:
+    plan = Plan(options)
+    for name, found in choose_tasks([paths] if isinstance(paths, Path) else paths, include, exclude).items():
         record = TaskRecord(name=name, source=str(found))
         try:
             check_task(task := load_task(found), options)
@@ -57,7 +57,7 @@ def plan_job(path: Path, options: Options) -> Plan:
 
 def check_task(task: Task, options: Options) -> None:
     """Refuse a task that these options cannot run."""
-    if options.agent.kind == "oracle" and not task.oracle_dir:
+    if any(spec.kind == "oracle" for spec in options.agents) and not task.oracle_dir:
         raise Refusal(
             "no_oracle", f"{task.path}: has no oracle/solve.sh or solution/solve.sh. Choose an agent with -a."
         )
@@ -76,13 +76,30 @@ def check_task(task: Task, options: Options) -> None:
 
 def check_roles(options: Options) -> None:
     """Refuse an agent, reviewer or judge that could not run."""
-    spec, agent = options.agent, make_agent(options.agent)
-    if agent.uses_model and not spec.model:
-        raise Refusal("no_model", f"the agent {spec.name} needs a model: give -m provider/name")
-    if spec.model and not agent.uses_model:
-        raise Refusal("bad_agent", f"the agent {spec.name} uses no model. Leave out -m, or choose -a builtin.")
+    agents = {spec: make_agent(spec) for spec in options.agents}
+    for spec, agent in agents.items():
+        if agent.uses_model and not spec.model:
+            raise Refusal("no_model", f"the agent {spec.name} needs a model: give -m provider/name")
+        if spec.model and not agent.uses_model:
+            raise Refusal("bad_agent", f"the agent {spec.name} uses no model. Leave out -m, or choose -a builtin.")
     check_panel(options, "--reviewer-model")
-    agent.preflight(options, sealed=not options.open_network)
+    for agent in agents.values():
+        agent.preflight(options, sealed=not options.open_network)
+
+
+def plan_trials(tasks: Sequence[TaskRecord], options: Options, attempts: int) -> list[PlannedTrial]:
+    """Trials start in this order, so a job that is cut short has given each agent the same tasks, to within one."""
+    return [
+        PlannedTrial(name=f"{task.name}__{secrets.token_hex(4)}", task=task.name, agent=agent)
+        for _ in range(attempts)
+        for task in tasks
+        for agent in range(len(options.agents))
+    ]
+
+
+def save_agents(job: JobDir, options: Options) -> None:
+    for folder in filter(None, (spec.folder for spec in options.roles)):
+        folder.save_in(job.path)
 
 
 def new_folder(jobs_dir: Path, name: str | None, prefix: str = "") -> Path:
@@ -115,11 +132,7 @@ def create_job(plan: Plan, jobs_dir: Path, name: str | None) -> JobDir:
             source = os.path.relpath(Path(record.source).resolve(), job.path.resolve())
             content = None if record.refused else content_digest(job.task(record.name))
             records.append(record.model_copy(update={"source": source, "content_digest": content}))
-        trials = [
-            PlannedTrial(name=f"{record.name}__{secrets.token_hex(4)}", task=record.name)
-            for _ in range(plan.options.trials)
-            for record in records
-        ]
+        save_agents(job, plan.options)
         files.write_json(
             job.record,
             JobRecord(
@@ -128,7 +141,7 @@ def create_job(plan: Plan, jobs_dir: Path, name: str | None) -> JobDir:
                 options=plan.options,
                 option_digests=plan.options.digests(),
                 tasks=records,
-                trials=trials,
+                trials=plan_trials(records, plan.options, plan.options.trials),
             ),
         )
     except BaseException:

@@ -12,7 +12,7 @@ from benchreview.analysis.summary import Summary, summarize
 from benchreview.common.errors import Refusal
 from benchreview.environment import Runtime
 from benchreview.jobs.forecast import Batch, Forecast, forecast
-from benchreview.jobs.plan import check_task
+from benchreview.jobs.plan import check_task, save_agents
 from benchreview.jobs.resume import adjusted, check_copies, own_job
 from benchreview.jobs.run import JobTasks, Watcher, run_trials
 from benchreview.jobs.task_versions import TaskVersions, changed_files, content_digest
@@ -124,7 +124,7 @@ def _compare(
     if old.reviewer_info and "reviewer_open_network" not in changes:
         options = options.model_copy(update={"reviewer_open_network": old.reviewer_info.network == "open"})
     if before.agent != "import":
-        check_task(task, options.model_copy(update={"agent": AgentSpec(name="nop")}))
+        check_task(task, options.with_agents(AgentSpec(name="nop")))
     reviewer = options.reviewer_for(task)
     new = grading_of(task, options, place, status_of(task, options) if reviewer else None)
     retest = new.test is not None and new.test not in state.tests and not state.known.failure
@@ -163,6 +163,7 @@ def _wanted(log: TrialLog, state: State, task: Task, new: Grading, options: Opti
 async def run_regrade(plan: RegradePlan, runtime: Runtime, watcher: Watcher | None = None) -> None:
     tasks, job = plan.tasks, plan.tasks.job
     with job.lock():
+        save_agents(job, plan.options)
         trials = []
         for item in plan.stale:
             name, new = item.before.trial_name, item.grading

@@ -6,11 +6,12 @@ from typing import Any
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.jobs.plan import check_roles
+from benchreview.jobs.plan import check_roles, plan_trials
 from benchreview.jobs.run import resumable
 from benchreview.jobs.task_versions import changed_files, content_digest, some
 from benchreview.store import JobDir, ReviewJobDir, StoredJob, open_job
 from benchreview.store.records import JobRecord
+from benchreview.task.agent_folder import SETTINGS, read_agent_folder, restore_copies
 from benchreview.task.load import PARTS, is_task, restore_modes
 from benchreview.task.options import AgentSpec, Options
 
@@ -21,8 +22,13 @@ ADJUSTABLE = frozenset(
 """These decide whether a trial gets its score, and never which score."""
 
 
-def plan_resume(path: Path, changes: Mapping[str, Any], *, as_stored: bool = False) -> tuple[JobDir, Options]:
-    """The job, and its options with `changes`. With `as_stored`, only the job's own copies are checked."""
+def plan_resume(
+    path: Path, changes: Mapping[str, Any], *, as_stored: bool = False, trials: int | None = None
+) -> tuple[JobDir, Options]:
+    """The job, and its options with `changes`. With `as_stored`, only the job's own copies are checked.
+
+    `trials` is what `add_attempts` will be given.
+    """
     found = open_job(path)
     job = own_job(found, "resume")
     if found.one_trial:
@@ -43,10 +49,29 @@ def plan_resume(path: Path, changes: Mapping[str, Any], *, as_stored: bool = Fal
         advice = "Start a new job, or add --as-stored to finish this one from its own copies."
         advice += " `bench regrade` applies a mended test or rubric."
         raise Refusal("task_changed", "\n".join([*changed[:20], advice]))
-    if unfinished := resumable(job, found.trials):
-        needs_agent = any(log.state.needs_agent for log in unfinished)
-        check_roles(options if needs_agent else options.model_copy(update={"agent": AgentSpec(name="nop")}))
+    if trials and stored.agent.name == "import":
+        raise Refusal("bad_flags", f"--trials: {path} was imported, so it has no agent to make more attempts")
+    if trials and trials < stored.trials:
+        raise Refusal(
+            "bad_flags", f"--trials {trials}: {path} has {stored.trials} of each already. Give the total that you want."
+        )
+    grows = (trials or 0) > stored.trials
+    if (unfinished := resumable(job, found.trials)) or grows:
+        needs_agent = grows or any(log.state.needs_agent for log in unfinished)
+        check_roles(options if needs_agent else options.with_agents(AgentSpec(name="nop")))
     return job, options
+
+
+def add_attempts(job: JobDir, total: int | None) -> JobDir:
+    """Plan more trials, until each agent has `total` of each task."""
+    with job.lock():
+        record = job.read()
+        if total and total > record.options.trials:
+            record.trials += plan_trials(record.tasks, record.options, total - record.options.trials)
+            record.options = adjusted(record.options, {"trials": total})
+            record.option_digests["trials"] = record.options.digests()["trials"]
+            files.write_json(job.record, record)
+    return job
 
 
 def adjusted(stored: Options, changes: Mapping[str, Any]) -> Options:
@@ -69,6 +94,7 @@ def own_job(found: StoredJob, verb: str) -> JobDir:
 
 def check_copies(job: JobDir, record: JobRecord) -> None:
     """Refuses a job whose copy of a task has changed. One that has only lost its run bits gets them back."""
+    restore_copies(job.path)
     if damaged := list(_damaged_copies(job, record)):
         raise Refusal("task_changed", "\n".join([*damaged, "Put it back, or start a new job."]))
 
@@ -96,8 +122,9 @@ def _changed_sources(job: JobDir, record: JobRecord) -> Iterator[str]:
 
 
 def _changed_scripts(options: Options) -> Iterator[str]:
-    for spec in (options.agent, options.reviewer, *options.judges):
-        if spec and spec.script is not None:
-            path = Path(spec.name.partition(":")[2]).expanduser()
-            if path.is_file() and files.read_text(path) != spec.script:
-                yield f"{path}: the script has changed since the job started."
+    for spec in {spec.name: spec for spec in options.roles}.values():
+        path = Path(spec.name.partition(":")[2]).expanduser()
+        if spec.script is not None and path.is_file() and files.read_text(path) != spec.script:
+            yield f"{path}: the script has changed since the job started."
+        if spec.folder and (path / SETTINGS).is_file() and read_agent_folder(path).digest != spec.folder.digest:
+            yield f"{path}: the agent's folder has changed since the job started."

@@ -59,7 +59,7 @@ async def run_review(
 
     with claimed(out.path, runtime) as scratch:
         _write_record(plan, out)
-        watcher.start(len(plan.items))
+        watcher.start(len(plan.items), out.path)
         async with anyio.create_task_group() as group:
             for item in plan.items:
                 group.start_soon(run, item, scratch)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 
 import anyio
 
@@ -24,7 +25,8 @@ from benchreview.trial.grading import grading_of
 class Watcher:
     """Told of progress. This one does nothing with it."""
 
-    def start(self, total: int) -> None: ...
+    def start(self, total: int, folder: Path | None = None) -> None:
+        """`folder` holds the trials' folders."""
 
     def phase(self, trial_name: str, phase: str) -> None: ...
 
@@ -66,6 +68,7 @@ async def run_job(job: JobDir, runtime: Runtime, watcher: Watcher | None = None,
     """Run whatever the job lacks."""
     with job.lock():
         tasks, stored, trials = JobTasks(job, job.read()), open_job(job.path), []
+        agent_of = {planned.name: planned.agent for planned in tasks.record.trials}
         _rebuild_results(job, stored.trials)
         for log in resumable(job, stored.trials):
             name = log.folder.path.name
@@ -76,7 +79,8 @@ async def run_job(job: JobDir, runtime: Runtime, watcher: Watcher | None = None,
                 continue
             first = tasks.first_grading(name)
             task = tasks.at((log.state.grading or first).task or "")
-            trials.append(Trial(runtime, task, log.folder, runtime.options, first, command=command))
+            options = runtime.options.with_agents(runtime.options.agents[agent_of[name]])
+            trials.append(Trial(runtime, task, log.folder, options, first, command=command))
         results = await run_trials(job, trials, runtime, watcher)
     stored = open_job(job.path)
     unsaved = {result.trial_name: result for result in results if not result.finished_at}
@@ -95,7 +99,7 @@ async def run_trials(
         results.append(result := await trial.run())
         told.finish(result)
 
-    told.start(len(trials))
+    told.start(len(trials), job.path)
     async with anyio.create_task_group() as group:
         for trial in trials:
             group.start_soon(run, trial)

@@ -9,7 +9,7 @@ from statistics import fmean, stdev, variance
 from tempfile import TemporaryDirectory
 
 from benchreview.analysis.agreement.attempts import grouped
-from benchreview.analysis.findings import author, judges_scores
+from benchreview.analysis.findings import authors, judges_scores
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.jobs.review_plan import check_apart
@@ -64,7 +64,7 @@ def measure_stability(path: Path, jobs_dir: Path, out_dir: Path | None = None) -
     judged = judges_scores(job)
     report = StabilityReport(job=os.path.relpath(job.path.resolve(), out.path.resolve()), groups=[], single_attempts=0)
     stability = Stability(report, out, work, {trial.trial_name: trial for trial in job.trials})
-    for model, by_model in grouped(job.trials, author).items():
+    for model, by_model in grouped(job.trials, authors(job.trials)).items():
         for task, trials in grouped(by_model, lambda trial: trial.task_name).items():
             if len(trials) == 1:
                 report.single_attempts += 1

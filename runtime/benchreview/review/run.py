@@ -109,9 +109,9 @@ async def _examine(
     role, open_network = "reviewer" if report.role == "reviewer" else "judges", options.reviewer_open_network
     endpoint = runtime.gateway.endpoint(role, spec.model, out.ledger, sealed=not open_network) if spec.model else None
     mounts, setup = [Mount(MOUNT, evidence.members), *await agent.mounts(environment)], working_copy.setup(snapshot)
-    is_script = spec.kind == "script"
+    is_script, own = spec.kind == "script" and not spec.model, await agent.environment(environment)
     async with AsyncExitStack() as stack:
-        opening = environment.open(report.role, open_network=open_network, setup=setup, mounts=mounts, traces=is_script)
+        opening = own.open(report.role, open_network=open_network, setup=setup, mounts=mounts, traces=is_script)
         sandbox = await stack.enter_async_context(opening)
         path = {**sandbox.spec.image.env, **sandbox.spec.env}.get("PATH", DEFAULT_PATH)
         work = Assignment(
@@ -134,7 +134,7 @@ async def _examine(
                 environment, snapshot, evidence.subject.baseline or Baseline(), out.ledger, role, limit
             )
             work.rerun = rerun = await stack.enter_async_context(like_the_test)
-            if "rerun" in (spec.script or "rerun") and spec.kind != "builtin":
+            if (not is_script or "rerun" in (spec.script or "")) and spec.kind != "builtin":
                 await rerun.chores.start(rerun.serve, sandbox)
         if is_script:
             agent = ScriptReviewer(spec, helper, Kinds(environment, Baseline()), changes)

@@ -105,12 +105,14 @@ class Loader:
     def load_trials(
         self, path: Path, planned: Sequence[PlannedTrial], record: JobRecord | ReviewRecord | None = None
     ) -> StoredJob:
-        agent = record.options.agent if isinstance(record, JobRecord) else AgentSpec(name="unknown")
+        agents = dict(enumerate(record.options.agents)) if isinstance(record, JobRecord) else {}
         running, known = self.reader.is_locked(f"{path}/.lock"), len(self.problems)
         trials: list[TrialResult] = []
         gradings: dict[str, Grading] = {}
         for each in planned:
-            result, grading = self._trial(f"{path}/{each.name}", each, agent)
+            result, grading = self._trial(
+                f"{path}/{each.name}", each, agents.get(each.agent, AgentSpec(name="unknown"))
+            )
             if running and result.unscored and result.unscored.code == "unfinished":
                 phase = result.unscored.phase
                 doing = f"it is in its {phase} phase" if result.started_at else "it is waiting for its turn"
@@ -154,7 +156,7 @@ class Loader:
         except (Refusal, OSError) as error:
             self.problems.append(message := files.valid_text(explain(error).message))
             cause = Cause(phase="task", code=DAMAGED, message=message)
-        who = {"task_name": planned.task, "trial_name": planned.name, "agent": agent.name, "model": agent.model}
+        who = {"task_name": planned.task, "trial_name": planned.name, "agent": agent.title, "model": agent.model}
         return TrialResult.model_validate({**who, "unscored": cause}), None
 
     def _derived(self, folder: str) -> tuple[TrialResult, Grading | None] | None:

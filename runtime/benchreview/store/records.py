@@ -294,6 +294,8 @@ class TaskRecord(Standing):
 class PlannedTrial(BaseModel):
     name: FolderName
     task: str
+    agent: int = Field(0, ge=0)
+    """Its place among the agents of a sweep."""
 
 
 class JobRecord(BaseModel):

@@ -1,12 +1,12 @@
 """Finding tasks on disk and reading them."""
 
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import RootModel
+from pydantic import BaseModel, RootModel
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
@@ -64,6 +64,22 @@ class Task:
         modes = {path.relative_to(destination).as_posix(): path.stat().st_mode for path in real}
         files.write_json(destination / MODES, modes, durable=False)
         return load_task(destination)
+
+    def with_more_time(self, factor: float) -> "Task":
+        """With the time limits of the agent, the oracle, the test and the builds multiplied."""
+        if factor == 1:
+            return self
+
+        def scaled(section: BaseModel, name: str = "timeout_sec") -> Any:
+            return section.model_copy(update={name: (seconds := getattr(section, name)) and seconds * factor})
+
+        phases = {name: scaled(getattr(self.settings, name)) for name in ("agent", "oracle", "verifier")}
+        stage, test_stage = (
+            each and replace(each, settings=scaled(each.settings, "build_timeout_sec"))
+            for each in (self.stage, self.test_stage)
+        )
+        settings = self.settings.model_copy(update=phases)
+        return replace(self, settings=settings, stage=stage or self.stage, test_stage=test_stage)
 
     @cached_property
     def test_version(self) -> str | None:

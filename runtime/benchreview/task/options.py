@@ -8,6 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.task import Level, Task
+from benchreview.task.agent_folder import AgentFolder, read_agent_folder
+
+OWN = ("script", "dir")
+"""The kinds of agent that are the user's own program."""
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -18,32 +22,45 @@ class AgentSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     name: str
-    """As typed: `builtin`, `script:fix.sh`."""
+    """As typed: `builtin`, `script:fix.sh`, `dir:agents/mine`."""
     model: str | None = None
     effort: str | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
     script: str | None = None
     """A script's text, so that a job does not depend on the file."""
+    folder: AgentFolder | None = None
     steps: tuple[str, ...] = ()
     """For the kind `steps`: commands that are run one by one and shown in the trajectory."""
 
     @classmethod
     def parse(cls, name: str, model: str | None = None, effort: str | None = None, base: Path = Path()) -> Self:
         kind, _, path = name.partition(":")
-        if kind != "script":
+        if kind not in OWN:
             return cls(name=name, model=model, effort=effort)
         if not path:
-            raise Refusal("bad_agent", "a script is named as script:PATH")
-        return cls(name=name, model=model, effort=effort, script=files.read_text(base / Path(path).expanduser()))
+            raise Refusal("bad_agent", f"{name}: give its path, as {kind}:PATH")
+        source = base / Path(path).expanduser()
+        if kind == "dir":
+            return cls(name=name, model=model, effort=effort, folder=read_agent_folder(source))
+        return cls(name=name, model=model, effort=effort, script=files.read_text(source))
 
     @classmethod
     def from_label(cls, text: str) -> Self:
-        """`AGENT`, `AGENT=MODEL` or `script:PATH`."""
-        name, _, model = (text, "", "") if text.startswith("script:") else text.partition("=")
+        """`AGENT` or `AGENT=MODEL`. A path that has an equals sign of its own is taken whole."""
+        kind, _, path = text.partition(":")
+        if "=" not in text or (kind in OWN and Path(path).expanduser().exists()):
+            return cls.parse(text)
+        name, _, model = text.rpartition("=") if kind in OWN else text.partition("=")
         return cls.parse(name, model or None)
 
     @property
     def kind(self) -> str:
-        return "script" if self.script is not None else self.name
+        return "dir" if self.folder else "script" if self.script is not None else self.name
+
+    @property
+    def title(self) -> str:
+        """What results call it."""
+        return (self.folder and self.folder.name) or self.name
 
     @property
     def label(self) -> str:
@@ -52,13 +69,18 @@ class AgentSpec(BaseModel):
     @property
     def digest(self) -> str:
         """Changes with whatever changes its behaviour, and not with a script's path."""
-        return files.digest(self.kind, self.model, self.effort, self.script, self.steps)
+        more = (self.folder and self.folder.digest, self.temperature)
+        given = [value for value in more if value is not None]  # so that stored digests stay true
+        return files.digest(self.kind, self.model, self.effort, self.script, self.steps, *given)
 
 
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     agent: AgentSpec = AgentSpec(name="oracle")
+    other_agents: tuple[AgentSpec, ...] = ()
+    """The rest of a sweep."""
+    timeout_multiplier: float = Field(1, gt=0, le=1000)
     trials: int = Field(1, ge=1, le=10_000)
     concurrency: int = Field(4, ge=1, le=10_000)
 
@@ -90,6 +112,18 @@ class Options(BaseModel):
     sandbox: Literal["docker", "kubernetes"] = "docker"
     sandbox_settings: dict[str, JsonValue] = {}
     """Settings that only one backend knows."""
+
+    @property
+    def agents(self) -> tuple[AgentSpec, ...]:
+        return self.agent, *self.other_agents
+
+    @property
+    def roles(self) -> tuple[AgentSpec, ...]:
+        """Every agent, reviewer and judge."""
+        return *self.agents, *filter(None, [self.reviewer]), *self.judges
+
+    def with_agents(self, first: AgentSpec, *others: AgentSpec) -> Self:
+        return self.model_copy(update={"agent": first, "other_agents": others})
 
     def reviewer_for(self, task: Task) -> AgentSpec | None:
         """A script applies a rubric. A model also reviews a task that has none, for tampering alone."""

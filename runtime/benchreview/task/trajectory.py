@@ -94,9 +94,14 @@ class Trajectory(BaseModel):
         return step
 
     def observe(self, step: Step, call_id: str, content: str) -> None:
-        self._grow(len(content))
+        self._grow(len(content) + 1)
         step.observation = step.observation or Observation()
         step.observation.results.append(ToolResult(source_call_id=call_id, content=files.valid_text(content)))
+
+    @property
+    def size(self) -> int:
+        """About how many bytes have been added. It grows with every change."""
+        return self._size
 
     def _grow(self, size: int) -> None:
         self._size += size
@@ -106,5 +111,5 @@ class Trajectory(BaseModel):
     def as_json(self) -> str:
         return self.model_dump_json(indent=1, exclude_none=True)
 
-    def save(self, path: Path) -> None:
-        files.write(path, self.as_json())
+    def save(self, path: Path, *, durable: bool = True) -> None:
+        files.write(path, self.as_json(), durable=durable)

@@ -53,6 +53,7 @@ async def attempt(
     endpoint = (
         runtime.gateway.endpoint("agent", spec.model, folder.ledger, sealed=not open_network) if spec.model else None
     )
+    environment = await agent.environment(environment)
     mounts = await agent.mounts(environment)
     async with environment.open("agent", open_network=open_network, mounts=mounts, traces=may_stay) as sandbox:
         at_start = await _start_services(environment, sandbox)
@@ -79,6 +80,7 @@ async def attempt(
                 raise Runaway
             run.out_of_memory = census.memory_kills > 0
             snapshot = await take_snapshot(environment, helper, folder.snapshot, at_start)
+            agent.require_started(run, snapshot)
             yield Turn(run, snapshot, "shared" if may_stay and census.left_running else level, helper)
 
 

@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 def new_result(task: Task, options: Options, name: str) -> TrialResult:
     agent = options.agent
     result = TrialResult(
-        task_name=task.name, trial_name=name, task_digest=task.digest, agent=agent.name, model=agent.model
+        task_name=task.name, trial_name=name, task_digest=task.digest, agent=agent.title, model=agent.model
     )
     result.isolation.network = network_of(task, options, "agent")
     result.isolation.test_network = network_of(task, options, "verifier")

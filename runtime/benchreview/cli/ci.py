@@ -1,0 +1,67 @@
+"""The flags for continuous integration: `--fail-under`, `--junit` and `--markdown`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import BadParameter, Option
+
+if TYPE_CHECKING:
+    from benchreview.analysis.findings import Findings
+    from benchreview.cli.ci_reports import Report
+    from benchreview.store import StoredJob
+    from benchreview.store.validation import Validation
+
+
+def writable(path: Path | None) -> Path | None:
+    """Refuses, before anything runs, a file that could not be written afterwards."""
+    if path:
+        there = next(place for place in (path, *path.absolute().parents) if place.exists())
+        if path.is_dir() or (there != path and not there.is_dir()) or not os.access(there, os.W_OK):
+            raise BadParameter(f"{path}: " + ("a folder, not a file" if path.is_dir() else "cannot be written"))
+    return path
+
+
+FailUnder = Annotated[
+    float | None, Option(min=0, max=1, metavar="X", help="Exit 1 if the mean reward of any model is below this.")
+]
+JUnit = Annotated[Path | None, Option(metavar="FILE", callback=writable, help="Also write JUnit XML.")]
+Markdown = Annotated[Path | None, Option(metavar="FILE", callback=writable, help="Also write a summary in Markdown.")]
+
+
+def falls_short(jobs: "Sequence[Findings]", limit: float | None) -> bool:
+    """Each model counts alone, so that a good one cannot hide a bad one. Names those that are under the limit."""
+    from benchreview.cli.terminal import err, number, say
+
+    models = [(job.job, share) for job in jobs for share in job.models]
+    means = [
+        (f"{share.name} in {job}", share.mean_reward.value if share.mean_reward else None) for job, share in models
+    ]
+    short = [(who, mean) for who, mean in means if limit is not None and (mean or 0) < limit - 1e-9]
+    for who, mean in short:
+        whose = f" of {who}" if len(models) > 1 else ""
+        say(f"The mean reward{whose}, {number(mean)}, is under --fail-under {limit:g}.", "red", console=err)
+    return bool(short)
+
+
+def write_jobs(jobs: "Sequence[StoredJob]", junit: Path | None, markdown: Path | None) -> None:
+    if junit or markdown:
+        from benchreview.cli.ci_reports import report_of_jobs
+
+        _write(report_of_jobs(jobs), junit, markdown)
+
+
+def write_validation(validation: "Validation", junit: Path | None, markdown: Path | None) -> None:
+    if junit or markdown:
+        from benchreview.cli.ci_reports import report_of_validation
+
+        _write(report_of_validation(validation), junit, markdown)
+
+
+def _write(report: "Report", junit: Path | None, markdown: Path | None) -> None:
+    """In place, since the file may be a device, or one that a CI runner has made."""
+    for path, render in ((junit, report.as_junit), (markdown, report.as_markdown)):
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(render(), encoding="utf-8")

@@ -1,0 +1,157 @@
+"""Jobs and validations as JUnit XML and as Markdown. What an agent or a reviewer wrote stays text in both."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+from xml.etree import ElementTree
+
+from benchreview.analysis.agreement.attempts import grouped
+from benchreview.analysis.comparison import tabulate
+from benchreview.analysis.findings import authors, findings
+from benchreview.cli.report import share_columns, why
+from benchreview.cli.terminal import number, plain, spending
+from benchreview.store import StoredJob
+from benchreview.store.records import TrialResult
+from benchreview.store.usage import Usage
+from benchreview.store.validation import ReviewRow, Validation
+
+MAX_LISTED, MAX_CELL = 50, 600
+"""So that the Markdown fits in a comment on a pull request."""
+
+Outcome = Literal["passed", "failure", "error", "skipped"]
+_WORDS = {"failure": "failed", "error": "unscored", "skipped": "not scored yet"}
+
+
+@dataclass(frozen=True)
+class Case:
+    suite: str
+    group: str
+    name: str
+    """The same in every run, so that a CI system can follow it."""
+    outcome: Outcome
+    reasons: Sequence[str] = ()
+    output: str = ""
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    columns: dict[str, list[str]]
+    remarks: list[str]
+    cases: list[Case]
+
+    def as_junit(self) -> str:
+        root = ElementTree.Element("testsuites", {"name": _xml(self.title), **_counts(self.cases)})
+        for name, cases in grouped(self.cases, lambda case: case.suite).items():
+            suite = ElementTree.SubElement(root, "testsuite", {"name": _xml(name), **_counts(cases)})
+            for case in cases:
+                names = {"classname": _xml(case.group), "name": _xml(case.name), "time": f"{case.seconds:.3f}"}
+                element = ElementTree.SubElement(suite, "testcase", names)
+                if case.outcome != "passed":
+                    message = _xml(next(iter(case.reasons), _WORDS[case.outcome]))[:MAX_CELL]
+                    ElementTree.SubElement(element, case.outcome, message=message).text = _xml("\n".join(case.reasons))
+                if case.output:
+                    ElementTree.SubElement(element, "system-out").text = _xml(case.output)
+        ElementTree.indent(root)
+        return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+    def as_markdown(self) -> str:
+        parts = [f"## {_code(self.title)}", _table(self.columns), *map(_code_if_marked, self.remarks)]
+        if bad := [case for case in self.cases if case.outcome in ("failure", "error")]:
+            shown = bad[:MAX_LISTED]
+            listed = {
+                "Of": [case.suite for case in shown],
+                "What": [f"{case.group}: {case.name}" for case in shown],
+                "Status": [_WORDS[case.outcome] for case in shown],
+                "Why": ["; ".join(case.reasons) for case in shown],
+            }
+            parts += [_table(listed), f"{len(bad) - len(shown)} more did not pass." if len(bad) > len(shown) else ""]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _counts(cases: Sequence[Case]) -> dict[str, str]:
+    tally = Counter(case.outcome for case in cases)
+    counts = {"tests": len(cases), "failures": tally["failure"], "errors": tally["error"], "skipped": tally["skipped"]}
+    return {name: str(count) for name, count in counts.items()} | {"time": f"{sum(c.seconds for c in cases):.3f}"}
+
+
+def _xml(text: str) -> str:
+    return re.sub("[\ufffe\uffff]", "?", plain(text))
+
+
+def _code(text: str) -> str:
+    """A code span, in which no HTML, link or mention takes effect."""
+    line = " ".join(plain(text).split())
+    line = line if len(line) <= MAX_CELL else f"{line[:MAX_CELL]} [cut]"
+    return "`" + re.sub(r"\\*\|", r"\\|", line.replace("`", "'")) + "`" if line else ""
+
+
+def _code_if_marked(text: str) -> str:
+    is_plain = re.fullmatch(r"([A-Za-z0-9 ,:%()-]|\.(?![A-Za-z])|\$(?=\d))*|pass[@^]\d+", text)
+    return text if is_plain and len(text) <= MAX_CELL else _code(text)
+
+
+def _table(columns: dict[str, list[str]]) -> str:
+    rows = [list(columns), ["---"] * len(columns), *zip(*columns.values(), strict=True)]
+    return "\n".join(f"| {' | '.join(map(_code_if_marked, row))} |" for row in rows)
+
+
+def report_of_jobs(jobs: Sequence[StoredJob]) -> Report:
+    table, cases = tabulate(list(map(findings, jobs))), []
+    columns = share_columns("Model", table.models)
+    for job in jobs:
+        author, attempts = authors(job.trials), Counter[object]()
+        for trial in job.trials:
+            attempts[key := (author(trial), trial.task_name)] += 1
+            suite = f"{job.name}: {author(trial)}" if len(jobs) > 1 else author(trial)
+            name = f"{author(trial)}, attempt {attempts[key]}"
+            seconds = sum(run.seconds for run in (trial.agent_run, trial.test_run) if run)
+            output = f"{job.path / trial.trial_name}: reward {number(trial.rewards.reward if trial.rewards else None)}"
+            cases.append(Case(suite, trial.task_name, name, _outcome(trial), why(job, trial), output, seconds))
+    remarks = [
+        f"{job.total} trial(s): {job.passed} passed, {job.failed} failed, {job.unscored} unscored. "
+        f"Mean reward {number(job.mean_reward)}. Cost: {spending(Usage.sum(job.usage.values()))}."
+        for job in table.jobs
+    ]
+    if len(jobs) > 1:
+        columns = {"Job": [entry.job for entry in table.models]} | columns
+        remarks = [f"{job.name}: {remark}" for job, remark in zip(jobs, remarks, strict=True)]
+    return Report(", ".join(job.name for job in jobs), columns, [*remarks, *table.warnings], cases)
+
+
+def _outcome(trial: TrialResult) -> Outcome:
+    if trial.unscored:
+        return "skipped" if trial.awaits_review or trial.is_running else "error"
+    return "passed" if trial.status == "passed" else "failure"
+
+
+def report_of_validation(validation: Validation) -> Report:
+    reviewers = validation.reviewers
+    columns = {
+        "Reviewer": [each.reviewer for each in reviewers],
+        "Trusted": ["yes" if each.trusted else "no" for each in reviewers],
+        "Reviews": [str(each.reviews) for each in reviewers],
+        "False passes": [str(each.false_passes) for each in reviewers],
+        "False fails": [str(each.false_fails) for each in reviewers],
+        "Flips": [str(each.flips) for each in reviewers],
+        "Unscored": [str(each.unscored) for each in reviewers],
+        "Cost": [spending(each.usage) for each in reviewers],
+    }
+    cases = [
+        Case(e.reviewer, "reviewer", "is trusted", "passed" if e.trusted else "failure", [f.message for f in e.faults])
+        for e in reviewers
+    ]
+    cases += [Case("cases", row.task, row.case, "error", [row.error.message]) for row in validation.cases if row.error]
+    cases += map(_review_case, validation.rows)
+    return Report(validation.name, columns, [warning.message for warning in validation.warnings], cases)
+
+
+def _review_case(row: ReviewRow) -> Case:
+    name = f"{row.case}{f' with {row.plant}' if row.plant else ''}, repeat {row.repeat}"
+    if row.unscored:
+        return Case(row.reviewer, row.task, name, "error", [row.unscored.message])
+    misses = [f"{m.kind.replace('_', ' ')}: {m.criterion} got {m.given}. {m.explanation}" for m in row.misses]
+    return Case(row.reviewer, row.task, name, "failure" if misses else "passed", misses)
