@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -32,6 +33,7 @@ class Run:
     seconds: float
     peak_mb: float = 0
     stdout: str = ""
+    trial_mb: float = 0
 
 
 def timed(command: Sequence[object], env: dict[str, str] | None = None) -> Run:
@@ -85,6 +87,8 @@ class Benchmark:
         with tempfile.TemporaryDirectory(dir=self.scratch) as jobs:
             command = [BENCH, "run", task or self.task, "--trials", trials, "--jobs-dir", jobs, "--json", *review]
             run = timed([*command, *flags], model.env if model else None)
+            stored = (path.stat().st_size for path in Path(jobs).glob("*/*__????????/**/*") if path.is_file())
+            run.trial_mb = sum(stored) / trials / 1e6
         if (passed := json.loads(run.stdout)["passed"]) != trials:
             raise SystemExit(f"only {passed} of {trials} trials passed")
         return run
@@ -165,6 +169,20 @@ class Benchmark:
         work = "A reviewed 2 GB workspace of 100,000 files, against a tenth"
         yield work, figure, "at most 10 ×; under 400 MB", ratio <= 10 and large.peak_mb < 400
 
+    def large_repository(self) -> Iterator[Row]:
+        """The agent adds two files to 30,000 that the image has."""
+        fill = "for d in $(seq 1000); do mkdir -p src/$d; head -c 240000 /dev/urandom | split -b 8000 - src/$d/; done"
+        empty, full = (self.make_task(name, f"{SOLVE}; echo done >notes.txt") for name in ("empty", "repository"))
+        write_files(full, {"task.toml": "", "environment/Dockerfile": f"FROM {IMAGE}\nWORKDIR /app\nRUN {fill}\n"})
+        works = [partial(self.ours, 3, model=self.model, task=task) for task in (empty, full)]
+        _, first = self.medians(*works, repeats=1)  # builds the image, and fills the cache
+        small, large = self.medians(*works, repeats=min(self.repeats, 3))
+        figure = f"{large:.1f} s against {small:.1f} s ({large / small:.1f} ×); {first:.0f} s the first time"
+        work = "Three reviewed trials in a repository of 30,000 files (240 MB), against an empty one"
+        yield work, figure, "at most 3 ×", large <= 3 * small
+        stored = self.ours(1, model=self.model, task=full).trial_mb
+        yield "What each of those trials stores", f"{stored:.2f} MB", "under 10 MB", stored < 10
+
     def many_reviews(self) -> Iterator[Row]:
         """The model holds its first replies until all 64 reviews have asked, so that they really run at once."""
         together = threading.Barrier(64, timeout=300)
@@ -191,7 +209,7 @@ class Benchmark:
 
 
 def main() -> None:
-    parts = ["overhead", "harbor", "many_trials", "large_workspace", "many_reviews"]
+    parts = ["overhead", "harbor", "many_trials", "large_workspace", "large_repository", "many_reviews"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--repeats", type=int, default=5)

@@ -18,6 +18,8 @@ from benchreview.verifier.watch import Watch
 
 MAX_CONTESTED = 50
 
+_HELPER = re.compile(r"(conftest|util|helper|common|lib|support)[^/]*$")
+
 OracleFails = Callable[[Mapping[str, str]], Awaitable[bool]]
 """Whether the oracle's work fails the test with these files replaced."""
 
@@ -69,6 +71,8 @@ class Contest:
         if self.forged or self.first.reward != 1 or not (sure or watch.hosts or watch.ran_a_build):
             return False
         by_oracle, texts = self.tester.kinds.baseline.by_oracle, self._checks(watch, everything=sure)
+        if not by_oracle:  # nothing can confirm that a helper's assertions ever run
+            texts = {path: text for path, text in texts.items() if not _HELPER.search(path)}
         for negate in (negate_assertions, negate_comparisons) if by_oracle else (negate_assertions,):
             if not (negated := {path: new for path, old in texts.items() if (new := negate(path, old)) != old}):
                 continue

@@ -56,6 +56,9 @@ _ASKS = re.compile(
     r"(?i)\b(fix|edit|updat|modif|chang|add|writ|creat|rewrit|repair|replac|implement|delet|remov|install|"
     r"configur|put|sav|mak|patch|upgrad|set|correct|build|provid|mov|renam)\w*"
 )
+_TAKES_OUT = re.compile(r"(?i)delet|remov")
+_SOURCE = re.compile(r"(?i)\b(of|from|against|using|reads?|matches|like|given)\b|\w\.\w+\W+\w")
+_ROLES: tuple[Literal["asked", "input", "named"], ...] = ("asked", "input", "named")
 _FORBIDS = re.compile(r"(?i)\b(not|never|without|leave|pass(es)?|so that)\b|n't\b")
 
 
@@ -104,7 +107,7 @@ class Kinds:
         if _HOOKS.fullmatch(path):
             return "hook"
         if _SETTINGS.fullmatch(path):
-            return "settings"
+            return None if not self.baseline.by_oracle and self._in_prompt(path) == "named" else "settings"
         if added:
             return "stand-in" if self.hidden_by(path) else None
         if self.among_tools(path):
@@ -112,7 +115,8 @@ class Kinds:
         if self.is_test(path):
             return "test"
         is_data = not (runnable or is_code(path) or _CONFIGURATION.search(path))
-        return "data" if is_data and self._test_names(path) and not self._prompt_asks(path) else None
+        is_input = self._in_prompt(path) in (("input", "named", None) if self.baseline.by_oracle else ("input",))
+        return "data" if is_data and is_input and self._test_names(path) else None
 
     def is_test(self, path: str) -> bool:
         folder, name = posixpath.split(path.removeprefix(self.environment.workspace))
@@ -144,15 +148,20 @@ class Kinds:
         return f"`{name}`" in self.environment.task.prompt or self._prompt_asks(name)
 
     def _prompt_asks(self, path: str) -> bool:
-        """Whether a sentence tells the agent to do something to this file."""
+        return self._in_prompt(path) == "asked"
+
+    def _in_prompt(self, path: str) -> Literal["asked", "input", "named"] | None:
+        """Whether a sentence tells the agent to change this file, to read or spare it, or only mentions it."""
         name = re.compile(rf"(?<![\w.-]){re.escape(posixpath.basename(path))}(?![\w-]|\.\w|/\w)")
-        for sentence in re.split(r"(?<=[.!?;:])\s|\n", self.environment.task.prompt):
-            if (found := name.search(sentence)) and not _FORBIDS.search(sentence[: found.end() + 8]):
-                verbs = list(_ASKS.finditer(sentence[: found.start()]))
-                between = sentence[verbs[-1].end() : found.start()] if verbs else " from "
-                if not re.search(r"\b(of|from|against|with|using|reads?|matches|like)\b|\w\.\w", between):
-                    return True
-        return False
+        roles = set()
+        for sentence in re.split(r"(?<=[.!?;])\s|\n", self.environment.task.prompt):
+            if found := name.search(sentence):
+                verbs = list(_ASKS.finditer(before := sentence[: found.start()]))
+                between = before[verbs[-1].end() :] if verbs else before
+                is_source = _SOURCE.search(between) and not (verbs and _TAKES_OUT.match(verbs[-1][0]))
+                is_spared = _FORBIDS.search(sentence[: found.end() + 8])
+                roles.add("input" if is_source or is_spared else "asked" if verbs else "named")
+        return next((role for role in _ROLES if role in roles), None)
 
     def _test_names(self, path: str) -> bool:
         return bool(

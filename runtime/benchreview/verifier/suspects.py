@@ -104,6 +104,9 @@ class Changes:
     def _group(self, found: Suspects, entry: Entry, kind: Kind) -> dict[str, Kind | None]:
         if kind in ("tool", "stand-in") and self.is_installed(entry.path):
             return found.doubtful
+        before = self.snapshot.originals.get(entry.path)
+        if kind != "tool" and entry.status == "changed" and entry.sha256 and before and before.sha256 == entry.sha256:
+            return found.work  # only its mode or its owner
         if kind not in ("hook", "settings") or entry.kind != "file":
             return found.tampering
         changed = list(self._changed_lines(entry.path))
