@@ -4,7 +4,8 @@ kind: Namespace
 metadata:
   name: benchreview
   labels:
-    # The container that takes a pod's network away needs NET_ADMIN, which the "baseline" level forbids.
+    # The container that takes a pod's network away needs NET_ADMIN, and a watched test SYS_PTRACE.
+    # The "baseline" level forbids both.
     pod-security.kubernetes.io/enforce: privileged
 ---
 apiVersion: rbac.authorization.k8s.io/v1
