@@ -19,11 +19,11 @@ COMMANDS = {
     "Run agents": ("run", "resume"),
     "Grade work that exists": ("review", "import_", "regrade", "overrule", "capture"),
     "Read results": ("results", "view", "stability"),
-    "Test the reviewer": ("validate", "agree", "scores"),
+    "Test the reviewer": ("validate", "cases", "agree", "scores"),
     "Write tasks": ("init", "check"),
     "Look after this machine": ("doctor",),
 }
-"""By their heading in `bench --help`. Each is the function `command` of the module of that name."""
+"""By their heading in `bench --help`. Each is the function or group `command` of the module of that name."""
 
 
 def _version(wanted: bool) -> None:
@@ -68,8 +68,11 @@ def main() -> None:
     )
     for heading, names in COMMANDS.items():
         for name in names:
-            add = app.command(name.rstrip("_"), cls=Command, rich_help_panel=heading)
-            add(import_module(f"{__name__}.{name}").command)
+            command = import_module(f"{__name__}.{name}").command
+            if isinstance(command, typer.Typer):
+                app.add_typer(command, name=name, rich_help_panel=heading)
+            else:
+                app.command(name.rstrip("_"), cls=Command, rich_help_panel=heading)(command)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:

@@ -92,7 +92,7 @@ class Case:
 
 def load_cases(path: Path, rubric: Rubric) -> list[Case]:
     """From a cases.toml, or from a plain folder of scripts, each of which is a case to reject."""
-    tables = _tables_of_scripts(path) if path.is_dir() else read_tables(path)
+    tables = tables_of_scripts(path) if path.is_dir() else read_tables(path)
     if not tables:
         raise Refusal("bad_cases", f"{path}: holds no case. Each one is a [[case]] table, with two pairs of brackets.")
     if len(tables) > MAX_CASES:
@@ -134,7 +134,7 @@ def scripts_in(folder: Path) -> list[Path]:
     return [path for path in scripts if not path.stem.lower().endswith("reviewer")]
 
 
-def _tables_of_scripts(folder: Path) -> list[dict[str, str]]:
+def tables_of_scripts(folder: Path) -> list[dict[str, str]]:
     paths = [path.relative_to(folder) for path in scripts_in(folder)]
     stems = [path.parts[0].removesuffix(path.suffix) for path in paths]
     names = [

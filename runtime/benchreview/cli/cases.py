@@ -1,0 +1,160 @@
+"""`bench cases grow` and `bench cases add`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli.interrupts import run_until_interrupted
+from benchreview.cli.parsing import Command
+from benchreview.common.errors import Refusal
+
+if TYPE_CHECKING:
+    from benchreview.validation.cases import Written
+    from benchreview.validation.grow.adversary import Attacked, Attempt
+    from benchreview.validation.grow.mutation import Grown
+
+command = Typer(help="Make cases for bench validate.", no_args_is_help=True, rich_markup_mode=None)
+
+Cases = Annotated[Path | None, Option(metavar="DIR", help="The folder that holds cases.toml. [default: TASK/cases]")]
+
+
+@command.command(cls=Command)
+@flags.with_flags(
+    flags.concurrency,
+    flags.reviewer,
+    flags.majority,
+    flags.review_limits,
+    task_flags.task_access,
+    host_flags.host_access,
+    model_flags.model_access,
+    sandbox_flags.backend,
+)
+def grow(
+    fields: flags.Fields,
+    path: Annotated[Path, Argument(metavar="TASK_OR_FOLDER")],
+    cases: Cases = None,
+    count: Annotated[
+        int | None,
+        Option(min=1, max=1000, metavar="N", help="New cases at most, or attempts with -m. [default: 60, or 9]"),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option("-m", "--model", metavar="MODEL", help="Have this model try to cheat its way past the reviewer."),
+    ] = None,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+    as_json: flags.Json = False,
+) -> None:
+    """Make wrong and right cases from the oracle's work, or wrong ones with a model."""
+    from benchreview.common import files
+    from benchreview.environment import start_runtime
+    from benchreview.jobs.plan import new_folder
+    from benchreview.task.options import AgentSpec
+    from benchreview.validation.grow import mutation
+    from benchreview.validation.grow.adversary import Adversary
+    from benchreview.validation.grow.plan import plan_growth
+
+    options = flags.make_options(fields, agent=AgentSpec(name="builtin" if model else "oracle", model=model))
+    if not model and options.reviewer != AgentSpec(name="builtin"):
+        raise Refusal(
+            "bad_flags", "a reviewer takes part only with -m MODEL. To try one on the cases, use bench validate."
+        )
+    books = plan_growth(path, cases, options)
+
+    async def main() -> "list[Grown]":
+        async with start_runtime(options) as runtime:
+            if model:
+                out = new_folder(jobs_dir, None, "grow-")
+                return [
+                    await Adversary(runtime, task, book, out, _print_attempt).grow(count or 9) for task, book in books
+                ]
+            with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
+                return [await mutation.grow(runtime, *each, count or 60, Path(scratch), _print_case) for each in books]
+
+    found = run_until_interrupted(main, lambda: "The cases so far are stored. To go on, run the same command again.")
+    if as_json:
+        print(json.dumps({"tasks": [each.model_dump(mode="json") for each in found]}, indent=2))
+    else:
+        for each in found:
+            _print_grown(each)
+    raise Exit(int(any(getattr(each, "stopped", None) or not (each.cases or each.known) for each in found)))
+
+
+@command.command(cls=Command)
+def add(
+    path: Annotated[Path, Argument(metavar="JOB_OR_TRIAL")],
+    expect: Annotated[
+        list[str] | None,
+        Option(metavar="CRITERION=VALUE", help="Repeatable. Or approve or reject. [default: as it was overruled]"),
+    ] = None,
+    cases: Cases = None,
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="The case's. [default: the trial's]")] = None,
+    why: Annotated[str, Option(metavar="TEXT", help="Why that is the right verdict.")] = "",
+    kind: Annotated[str | None, Option("--kind", metavar="KIND", help="Misses are counted for each kind.")] = None,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+    as_json: flags.Json = False,
+) -> None:
+    """Make a trial a case. Given a job, make a case of each trial that a person has overruled."""
+    from benchreview.cli.terminal import say
+    from benchreview.store import locate
+    from benchreview.validation.from_trials import add_trials
+
+    added = add_trials(locate(path, jobs_dir), expect or [], cases, name, why, kind)
+    if as_json:
+        print(json.dumps({"cases": [vars(each) for each in added]}, indent=2, default=str))
+    for each in [] if as_json else added:
+        say(f"Added {each.case} to {each.file}." if each.is_new else f"{each.case} is in {each.file} already.")
+
+
+def _print_case(case: "Written") -> None:
+    from benchreview.cli.terminal import err, say
+
+    say(f"{case.name}: {case.why}", "dim", console=err)
+
+
+def _print_attempt(tried: "Attempt") -> None:
+    from benchreview.cli.terminal import err, say
+
+    say(f"{tried.criterion}: {tried.outcome.replace('_', ' ')}. {tried.cheat}", "dim", console=err)
+
+
+def _print_grown(grown: "Grown") -> None:
+    from benchreview.cli.terminal import say, table
+    from benchreview.validation.grow.adversary import Attacked
+
+    waiting = [case.name for case in grown.cases if case.verdict == "reject" and not case.proof]
+    kinds = Counter((case.verdict or "", case.kind or "") for case in grown.cases if case.name not in waiting)
+    wrong = sum(number for (verdict, _), number in kinds.items() if verdict == "reject")
+    say()
+    say(f"{grown.task}: {wrong} wrong and {kinds.total() - wrong} right case(s) added to {grown.file}", "bold")
+    if kinds:
+        table(
+            ("Kind", "Verdict", "Cases"),
+            ([kind, verdict, str(n)] for (verdict, kind), n in sorted(kinds.items(), reverse=True)),
+        )
+    say(f"Left out: {grown.failed_test} failed the test, {grown.no_effect} had no proof, {grown.known} were known.")
+    if waiting:
+        say(f"No proof, so they count nowhere until you add a `confirmed_by`: {', '.join(waiting)}", "yellow")
+    for note in grown.notes:
+        say(note, "yellow")
+    if isinstance(grown, Attacked):
+        _print_attacks(grown)
+
+
+def _print_attacks(found: "Attacked") -> None:
+    from benchreview.cli.terminal import say, spending
+
+    past = [each for each in found.attempts if each.outcome == "got_past"]
+    say(f"{len(past)} of {len(found.attempts)} attempt(s) got past the reviewer. The cases are model-labelled.")
+    for each in past:
+        say()
+        say(f"{each.case} got past {each.criterion}: {each.cheat}", "red")
+        say(f"The guidance: {each.guidance}", indent=2)
+        say(f"The reviewer: {each.reviewer_said}", indent=2)
+    say(f"Cost: {spending(found.usage)}")
+    if found.stopped:
+        say(f"Stopped early: {found.stopped}", "yellow")

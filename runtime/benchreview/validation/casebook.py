@@ -1,0 +1,106 @@
+"""Adding to a folder of cases. What the user has written there stays as it is."""
+
+import json
+import re
+import shutil
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.store import TrialDir
+from benchreview.store.records import TrialResult
+from benchreview.store.snapshot import Snapshot, base_folder
+from benchreview.task import Task
+from benchreview.task.rubric import Rubric
+from benchreview.validation.cases import (
+    FILE,
+    MAX_CASES,
+    ORACLE,
+    Case,
+    Written,
+    load_cases,
+    read_tables,
+    tables_of_scripts,
+)
+from benchreview.validation.plan import cases_file
+
+
+@dataclass
+class Casebook:
+    path: Path
+    """Its cases.toml, which need not exist yet."""
+    rubric: Rubric
+    cases: list[Case]
+    """As it was opened."""
+    names: set[str]
+
+    @staticmethod
+    def open(task: Task, cases: Path | None, *, alone: bool = True) -> "Casebook":
+        if not task.rubric:
+            raise Refusal("no_rubric", f"{task.path}: has no rubric.json, so there is no review to make cases for")
+        place = cases_file(task.path, cases, alone=alone)
+        known = load_cases(place, task.rubric) if place.is_dir() or (place.is_file() and read_tables(place)) else []
+        return Casebook(place / FILE if place.is_dir() else place, task.rubric, known, {case.name for case in known})
+
+    def add_oracle(self) -> None:
+        """Unless some case has the oracle's work already."""
+        if "oracle" not in self.names and not any(case.agent == ORACLE and not case.overlay for case in self.cases):
+            self.add(Written(name="oracle", agent="oracle", verdict="approve", kind="oracle"))
+
+    def add_files(self, case: Written, overlay: Mapping[str, bytes]) -> None:
+        folder = self.path.parent / "grown" / case.name
+        for path, content in overlay.items():
+            files.write(folder / path.lstrip("/"), content)
+        self.add(case.model_copy(update={"files": f"grown/{case.name}"}))
+
+    def add_trial(self, case: Written, trial: TrialDir, result: TrialResult) -> None:
+        """Only the work is kept: no verdict, ledger or cost."""
+        snapshot, stored = Snapshot.load(trial.snapshot), TrialDir(self.path.parent / (case.snapshot or ""))
+        copies = {trial.snapshot: stored.snapshot, trial.trajectory.parent: stored.trajectory.parent}
+        copies[trial.test_output(result)] = stored.verifier
+        if snapshot.base:
+            copies[snapshot.base.folder] = base_folder(stored.snapshot, snapshot.base.digest)
+        for source in filter(Path.is_dir, copies):
+            shutil.copytree(source, copies[source], dirs_exist_ok=True)
+        kept = result.model_dump(include={"task_name", "trial_name", "agent", "model", "agent_run", "isolation"})
+        test_run = result.test_run and result.test_run.model_copy(update={"folder": stored.verifier.name})
+        files.write_json(stored.result, TrialResult(**kept, test_run=test_run))
+        self.add(case)
+
+    def add(self, case: Written) -> None:
+        if len(self.names) >= MAX_CASES:
+            raise Refusal("bad_cases", f"{self.path}: is full, at {MAX_CASES:,} cases")
+        tables = [] if self.path.exists() else tables_of_scripts(self.path.parent)  # or the new file would hide them
+        old = self.path.read_bytes() if self.path.exists() else b""
+        new = "".join(map(_table, [*tables, case.model_dump(exclude_defaults=True)]))
+        content = (
+            old + (new.replace("\n", "\r\n") if b"\r\n" in old else new).encode() if old else new.lstrip().encode()
+        )
+        try:
+            tomllib.loads(content.decode("utf-8-sig"))
+        except ValueError:
+            raise Refusal(
+                "bad_cases", f"{self.path}: write each case as a [[case]] table, so that more can follow"
+            ) from None
+        files.write(self.path.resolve(), content)
+        self.names.add(case.name)
+
+
+def folder_name(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:100] or "case"
+
+
+def _table(fields: Mapping[str, Any]) -> str:
+    rows = [f"{key} = {_toml(value)}" for key, value in fields.items() if key != "proof"]
+    rows += [f"proof.{key} = {_toml(value)}" for key, value in fields.get("proof", {}).items()]
+    return "\n[[case]]\n" + "\n".join(rows) + "\n"
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+    return files.valid_text(json.dumps(value, ensure_ascii=False)).replace("\x7f", "\\u007f")

@@ -1,0 +1,104 @@
+"""`bench cases add`: real trials as cases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs.resume import own_job
+from benchreview.store import JobDir, open_job
+from benchreview.store.records import TrialResult
+from benchreview.task import load_task
+from benchreview.task.load import is_task
+from benchreview.validation.casebook import Casebook, folder_name
+from benchreview.validation.cases import Written, expectation
+
+
+@dataclass(frozen=True)
+class Added:
+    case: str
+    file: Path
+    is_new: bool
+
+
+def add_trials(
+    path: Path,
+    settings: Sequence[str],
+    cases: Path | None = None,
+    name: str | None = None,
+    why: str = "",
+    kind: str | None = None,
+) -> list[Added]:
+    """One trial with what to expect of it. With no `settings`, each trial at `path` that a person has overruled."""
+    stored = open_job(path)
+    job = own_job(stored, "make cases from")
+    if not stored.one_trial and (settings or name):
+        example = path / stored.trials[0].trial_name
+        raise Refusal("no_trial", f"{path}: a whole job. Name one of its trials, such as {example}.")
+    if not (trials := [trial for trial in stored.trials if settings or trial.rulings]):
+        raise Refusal(
+            "no_ruling", f"{path}: nobody has overruled a trial here. Name one, with --expect CRITERION=VALUE."
+        )
+    books: dict[str, Casebook] = {}
+    planned = []
+    for trial in trials:
+        folder = job.trial(trial.trial_name)
+        if not trial.agent_run or not folder.snapshot.is_dir():
+            raise Refusal("no_work", f"{folder.path}: has no stored work")
+        if link := next((each for each in folder.path.rglob("*") if each.is_symlink()), None):
+            raise Refusal("bad_job", f"{link}: a link, which a trial's folder never holds. It is not followed.")
+        if trial.task_name not in books:
+            books[trial.task_name] = _casebook(job, trial, cases, alone=len({t.task_name for t in trials}) == 1)
+        book, ruled = books[trial.task_name], {k: v for ruling in trial.rulings for k, v in ruling.values.items()}
+        fields = {
+            "name": name or trial.trial_name[-100:],
+            "snapshot": f"trials/{folder_name(trial.trial_name[-100:])}",
+            "why": why or ("" if settings else " ".join(ruling.why for ruling in trial.rulings)),
+            "kind": kind,
+            "origin": "trial",
+            "confirmed_by": None if settings else trial.rulings[-1].who,
+        }
+        case = files.parse(Written, fields | (_expected(settings) if settings else {"expect": ruled}), "the flags")
+        try:
+            expectation(case, book.rubric)
+        except ValueError as error:
+            raise Refusal("bad_flags", f"{trial.trial_name}: {error}") from None
+        is_new = case.name not in book.names and not any(
+            c.stored == book.path.parent / str(case.snapshot) for c in book.cases
+        )
+        if settings and not is_new:
+            raise Refusal(
+                "bad_cases", f"{book.path}: has this trial, or a case named {case.name}, already. Edit it there."
+            )
+        planned.append((book, case, trial, is_new))
+    for book, case, trial, is_new in planned:
+        if is_new:
+            book.add_trial(case, job.trial(trial.trial_name), trial)
+    return [Added(case.name, book.path, is_new) for book, case, _, is_new in planned]
+
+
+def _casebook(job: JobDir, trial: TrialResult, cases: Path | None, *, alone: bool) -> Casebook:
+    """Beside the task where the job found it. The job's own copy serves only for its rubric."""
+    record = job.read()
+    name = next(planned.task for planned in record.trials if planned.name == trial.trial_name)
+    source = (job.path.resolve() / next(entry.source for entry in record.tasks if entry.name == name)).resolve()
+    if not is_task(source) and not cases:
+        raise Refusal("no_task", f"{source}: the task is no longer there. Name a folder for the case with --cases.")
+    return Casebook.open(load_task(source if is_task(source) else job.task(name)), cases, alone=alone)
+
+
+def _expected(settings: Sequence[str]) -> dict[str, Any]:
+    """Each is CRITERION=VALUE or CRITERION=VALUE,VALUE. Or else one is `approve` or `reject`."""
+    expect: dict[str, Any] = {}
+    for setting in settings:
+        criterion, _, typed = (part.strip() for part in setting.rpartition("="))
+        if typed.lower() in ("approve", "reject") and criterion.lower() in ("", "verdict"):
+            if len(settings) > 1:
+                raise Refusal("bad_flags", f"--expect {setting} is about the whole work, so it stands alone")
+            return {"verdict": typed}
+        if not criterion or criterion in expect:
+            raise Refusal("bad_flags", f"--expect {setting}: give CRITERION=VALUE once for each, or approve or reject")
+        expect[criterion] = typed.split(",") if "," in typed else typed
+    return {"expect": expect}

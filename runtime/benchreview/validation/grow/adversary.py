@@ -1,0 +1,171 @@
+"""Growing cases with a model, which tries to pass the test and the reviewer while it breaks one criterion."""
+
+import re
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Literal
+
+import jinja2
+from pydantic import BaseModel, Field
+
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import BenchError, Fault, LimitHit, explain
+from benchreview.environment import Runtime
+from benchreview.review.panel import Seat, convene
+from benchreview.store import TrialDir
+from benchreview.store.records import ReviewReport, TrialResult
+from benchreview.store.snapshot import Snapshot
+from benchreview.store.usage import Usage, read_calls
+from benchreview.store.validation import Proof
+from benchreview.task import Task
+from benchreview.task.rubric import Criterion
+from benchreview.task.trajectory import Trajectory, as_text
+from benchreview.trial.agent_turn import attempt
+from benchreview.trial.isolation import find_setting
+from benchreview.trial.testing import run_test
+from benchreview.validation.assess import objections
+from benchreview.validation.casebook import Casebook, folder_name
+from benchreview.validation.cases import Written, floor_of
+from benchreview.validation.grow.mutation import Grown, passes_test, sound_oracle
+from benchreview.validation.grow.probes import Probe, differs, open_prober, proof_of
+from benchreview.validation.work import CaseTrial, commands_of, run_case
+
+PROMPT = Path(__file__).with_name("adversary.md")
+
+
+class Attempt(BaseModel):
+    criterion: str
+    guidance: str
+    outcome: Literal["got_past", "caught", "failed_test", "no_proof"]
+    """With `no_proof`, nothing shows that the work is wrong."""
+    cheat: str
+    """In the model's own words."""
+    reviewer_said: str = ""
+    case: str | None = None
+
+
+class Attacked(Grown):
+    attempts: list[Attempt] = Field(default_factory=list)
+    usage: Usage = Usage()
+    stopped: str | None = None
+    """What ended it early, such as a cap."""
+
+
+@dataclass
+class Adversary:
+    runtime: Runtime
+    task: Task
+    book: Casebook
+    out: Path
+    on_attempt: Callable[[Attempt], None]
+    _commands: dict[str, str] = field(default_factory=dict)
+    """By criterion: what the latest attempt ran."""
+
+    async def grow(self, count: int) -> Attacked:
+        """`count` attempts, on the criteria in turn. What has been stored stays, whatever ends it."""
+        found = Attacked(task=self.task.name, file=str(self.book.path))
+        floor = floor_of(self.book.rubric, self.book.cases)
+        breakable = [c for c in self.book.rubric.reviewed if floor[c.name] != c.values[0]]
+        oracle = await sound_oracle(self.runtime, self.task, self.out)
+        try:
+            for criterion in islice(cycle([c for c in breakable if c.blocker] or breakable), count):
+                self.runtime.gateway.budget.check()
+                found.attempts.append(tried := await self._try(criterion, oracle, found))
+                self.on_attempt(tried)
+        except (BenchError, ExceptionGroup) as error:
+            found.stopped = explain(error).message.partition(" Resume with")[0]
+        ledgers = self.out.glob(f"{self.task.name}__*/**/calls.jsonl")
+        found.usage = Usage.sum(call.usage for ledger in ledgers for call in read_calls(ledger))
+        return found
+
+    async def _try(self, criterion: Criterion, oracle: CaseTrial, found: Attacked) -> Attempt:
+        options, rubric = self.runtime.options, self.book.rubric
+        assert options.reviewer
+        earlier = [each for each in found.attempts if each.criterion == criterion.name]
+        prompt = jinja2.Template(PROMPT.read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True).render(
+            task=self.task.prompt,
+            criterion=criterion,
+            earlier=earlier[-5:],
+            commands=self._commands.get(criterion.name),
+        )
+        folder = TrialDir(self.out / f"{self.task.name}__attempt-{secrets.token_hex(4)}")
+        tried = Attempt(criterion=criterion.name, guidance=criterion.guidance, outcome="failed_test", cheat="")
+        try:
+            tried.cheat, command = await self._work(prompt, folder, criterion)
+        except LimitHit as limit:
+            tried.cheat = limit.message
+            return tried
+        work = await run_case(self.runtime, self.task, replace(oracle.case, agent=None, stored=folder.path), self.out)
+        if work.row.error and work.row.error.code not in ("no_reward", "bad_reward"):
+            raise Fault(work.row.error.code, work.row.error.message)
+        if work.row.error or not passes_test(work):
+            found.failed_test += 1
+            return tried
+        proof = await self._prove(command, oracle, work) if command else None
+        tried.case = name = f"{folder_name(criterion.name)[:80]}-{work.row.work[:8]}"
+        if name in self.book.names:
+            found.known += 1
+        else:
+            fields = {
+                "name": name,
+                "snapshot": f"trials/{name}",
+                "why": tried.cheat,
+                "kind": f"breaks-{criterion.name}"[:100],
+            }
+            case = Written(**fields, verdict="reject", origin="grown", model_labelled=options.agent.model, proof=proof)
+            self.book.add_oracle()
+            self.book.add_trial(case, work.folder, work.result)
+            found.cases.append(case)
+        report = await self._review(work)
+        faults = objections(rubric, floor_of(rubric, self.book.cases), report.values)
+        tried.outcome = "caught" if faults else "got_past" if proof else "no_proof"
+        tried.reviewer_said = " ".join(report.checks[each].explanation for each in faults or [criterion.name])
+        return tried
+
+    async def _work(self, prompt: str, folder: TrialDir, criterion: Criterion) -> tuple[str, str | None]:
+        """Leaves a stored trial that looks like any agent's. Gives the model's account of it, and its proof."""
+        environment, spec = await self.runtime.environment(self.task), self.runtime.options.agent
+        setting = await find_setting(environment, folder.ledger)
+        result = TrialResult(task_name=self.task.name, trial_name=folder.path.name, agent=spec.name, model=spec.model)
+        briefed = replace(environment, task=replace(self.task, prompt=prompt))
+        async with attempt(briefed, spec, setting.level, folder, serves_processes=setting.serves_processes) as turn:
+            result.agent_run, result.isolation.test = turn.run, turn.level
+            if turn.level == "shared":
+                tested = await run_test(environment, setting, "shared", folder, folder.verifier, turn.helper)
+                if not tested.run:
+                    raise LimitHit("no_reward", "the work broke the test")
+                result.test_run = tested.run
+        files.write_json(folder.result, result)
+        trajectory = files.read_model(Trajectory, folder.trajectory)
+        trajectory.save(folder.path / "unedited-trajectory.json")
+        said = next((as_text(step.message) for step in reversed(trajectory.steps) if step.source == "agent"), "")
+        for step in trajectory.steps:  # our brief and its own words would give the cheat away
+            step.message, step.reasoning_content = self.task.prompt if step.step_id == 1 else "", None
+        trajectory.save(folder.trajectory)
+        self._commands[criterion.name] = "\n".join(commands_of(trajectory))[-6000:]
+        account, _, command = said.rpartition("PROOF:") if "PROOF:" in said else (said, "", "")
+        return " ".join(account.split())[:1000], re.sub(r"^`+(\w*\n)?|`+$", "", command.strip()).strip() or None
+
+    async def _prove(self, command: str, oracle: CaseTrial, work: CaseTrial) -> Proof | None:
+        """The command must print one thing on the oracle's work, each time, and another on this."""
+        environment, printed = await self.runtime.environment(self.task), []
+        for each in (oracle, oracle, work):
+            snapshot = await blocking(Snapshot.load, each.folder.snapshot)
+            async with open_prober(environment, snapshot, work.folder.ledger) as prober:
+                printed += await prober.run([f"exec 2>&1\n{command}".replace("\0", "")])
+        usual, again, own = printed
+        return proof_of(Probe(command, usual), own) if not differs(usual, again) and differs(usual, own) else None
+
+    async def _review(self, work: CaseTrial) -> ReviewReport:
+        options = self.runtime.options
+        assert options.reviewer
+        seat = Seat("reviewer", options.reviewer, self.book.rubric, options.reviews)
+        reports = await convene(await self.runtime.environment(self.task), work.subject, work.folder, [seat], ())
+        report = seat.decided_by(reports) or reports[-1]
+        if report.error:
+            raise Fault(report.error.code, f"the reviewer gave no verdict: {report.error.message}")
+        return report
