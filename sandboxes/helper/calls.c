@@ -175,6 +175,13 @@ int check_opened(struct task *task, int fd) {
     return may_open(task, &place, task->open_flags & ~O_CREAT);
 }
 
+// Paths are resolved from the container's root. What the agent left running may have another, as sshd's children do.
+static int has_other_root(struct task *task) {
+    char link[64], root[2];
+    sprintf(link, "/proc/%d/root", task->tid);
+    return task->seized && readlink(link, root, sizeof root) != 1;
+}
+
 static int locate(struct task *task, const uint64_t *arguments, int folder, int path, int follow, struct place *place) {
     char text[PATH_MAX + 1] = "";
     if (peek(task, arguments[path], text, PATH_MAX) < 0 && arguments[path]) return 0;
@@ -214,6 +221,7 @@ int check_call(struct task *task, uint32_t arch, uint64_t number, const uint64_t
         if (address.family != AF_UNIX || !strstr(address.rest, "nscd")) send_bytes('n', "", 0);
         return 0;
     }
+    if (has_other_root(task)) return EACCES;
     if (meaning == STAT) {
         int how_far = call->folder == NONE ? 0 : arguments[call->native == SYS_statx ? 2 : 3];
         if (!locate(task, arguments, call->folder, call->path, !(how_far & AT_SYMLINK_NOFOLLOW), &place)) return 0;

@@ -191,8 +191,8 @@ static int become(char *wanted) {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct held[2];
     syscall(SYS_capget, &header, held);
-    held[0].effective &= ~(1 << CAP_SYS_PTRACE), held[0].permitted &= ~(1 << CAP_SYS_PTRACE);
-    held[0].inheritable &= ~(1 << CAP_SYS_PTRACE);
+    uint32_t kept = ~(1 << CAP_SYS_PTRACE | 1 << CAP_SYS_CHROOT);
+    held[0].effective &= kept, held[0].permitted &= kept, held[0].inheritable &= kept;
     return fchown(1, uid, gid) || fchown(2, uid, gid) || syscall(SYS_capset, &header, held) ||
         setgroups(count, groups) || setgid(gid) || setuid(uid);
 }

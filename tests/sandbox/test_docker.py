@@ -1,8 +1,10 @@
+import os
 import secrets
 
 import pytest
 
 from benchreview.common.errors import Fault
+from benchreview.environment.images import derive
 from benchreview.sandbox import Member, Mount, Spec, connect
 from benchreview.task.options import Options
 from support.sandbox_contract import SandboxContract
@@ -70,3 +72,38 @@ async def test_a_failed_build_names_the_file_and_shows_the_output(backend, tmp_p
     write_files(tmp_path, {"Dockerfile": f"{PLAIN}RUN echo the-$((1+1))nd-step; false\n"})
     with pytest.raises(Fault, match=r"(?s)Dockerfile: the build failed.*the-2nd-step"):
         await backend.build(tmp_path)
+
+
+async def test_an_image_is_built_again_when_its_base_changes(tmp_path, engine):
+    name, seen = f"benchreview/test-base:{secrets.token_hex(4)}", []
+    context = write_files(tmp_path / "t", {"Dockerfile": f"ARG BASE={name}\nFROM ${{BASE}} AS Last\nENV TOP=1\n"})
+    for version in "12":
+        async with connect(Options()) as backend:
+            base = await backend.build(write_files(tmp_path / version, {"Dockerfile": f"{PLAIN}ENV BASE={version}\n"}))
+            engine.api.tag(base.id, name)
+            seen.append(await backend.build(context))
+    assert [image.env["BASE"] for image in seen] == ["1", "2"]
+    for tag in (*(image.name for image in seen), name):
+        engine.images.remove(tag)
+
+
+async def test_files_of_one_name_size_and_time_are_told_apart(tmp_path, engine):
+    for text in (secrets.token_hex(4), secrets.token_hex(4)):
+        context = write_files(tmp_path / "environment", {"Dockerfile": f"{PLAIN}COPY data /\n", "data": text})
+        os.utime(context / "data", (0, 0))
+        async with connect(Options()) as backend, backend.open(Spec(await backend.build(context), "test")) as sandbox:
+            assert (await sandbox.exec("cat /data")).stdout == text
+        engine.images.remove(sandbox.spec.image.name, force=True)
+
+
+async def test_an_image_of_another_platform_passes_that_on(backend, tmp_path, engine):
+    other = "linux/arm64" if backend.engine.architecture == "amd64" else "linux/amd64"
+    context = write_files(tmp_path, {"Dockerfile": "FROM scratch\nCOPY Dockerfile /\n"})
+    derived = await derive(backend, await backend.build(context, platform=other), [Member.of("/a", "b")], timeout=120)
+    assert (derived.platform, f"linux/{engine.api.inspect_image(derived.id)['Architecture']}") == (other, other)
+
+
+async def test_only_the_machine_limits_a_sandbox_with_no_limits(backend, image, engine):
+    async with backend.open(Spec(image, "agent", cpus=None, memory_mb=None)) as sandbox:
+        host = engine.api.inspect_container(sandbox.id)["HostConfig"]
+    assert (host["NanoCpus"], host["Memory"] / engine.info()["MemTotal"]) == (0, pytest.approx(0.75, 0.01))

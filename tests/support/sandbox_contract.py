@@ -15,7 +15,7 @@ from benchreview.sandbox.base import MAX_PROCESSES, STDOUT
 from benchreview.sandbox.helper import Command, Mark, helper_in, mount
 
 NOBODY = "65534:65534"
-COUNT_SLEEPERS = "cat /proc/[0-9]*/comm 2>/dev/null | grep -c '^sleep$'"
+COUNT_SLEEPERS = "cat /proc/[0-9]*/cmdline 2>/dev/null | grep -zcx '50[0]'"
 
 
 def collect(members):
@@ -95,6 +95,17 @@ class SandboxContract:
             ]
             assert (await sandbox.exec(COUNT_SLEEPERS)).stdout == "0\n"
 
+    async def test_cancelling_spares_what_was_put_in_the_background(self, sandbox):
+        command = "nohup sleep 700 & (sleep 700 &); sh -c 'setsid sleep 700 & echo up; env -i sleep 500; :'; sleep 500"
+        with anyio.CancelScope() as scope:
+            async with sandbox.spawn(command) as process:
+                await process.receive()
+                await anyio.sleep(0.5)
+                scope.cancel()
+                await anyio.sleep_forever()
+        counts = await sandbox.exec(f"sleep 0.2; {COUNT_SLEEPERS}; {COUNT_SLEEPERS.replace('50', '70')}")
+        assert counts.stdout.split() == ["0", "3"]
+
     async def test_cancelling_ends_the_command(self, sandbox):
         with anyio.move_on_after(1):
             await sandbox.exec("sleep 500", user=NOBODY)
@@ -133,9 +144,11 @@ class SandboxContract:
         assert ending in (2, "processes")
 
     async def test_a_command_ends_although_a_process_left_behind_holds_its_output(self, sandbox):
-        output = await sandbox.exec("sleep 500 & printf 'done\\0'; exit 4", timeout=120)
+        chatty = "(until [ -e /go ]; do sleep 0.1; done; seq 200000 && seq 200000 >&2 && touch /lived)"
+        output = await sandbox.exec(f"{chatty} & printf 'done\\0'; exit 4", timeout=120, merge=False)
         assert (output.exit_code, output.stdout) == (4, "done\0")
-        assert (await sandbox.exec(COUNT_SLEEPERS)).stdout == "1\n"
+        waited = await sandbox.exec("touch /go; until [ -e /lived ]; do sleep 0.1; done", timeout=30)
+        assert waited.exit_code == 0
 
     async def test_text_reaches_a_command_unchanged(self, sandbox):
         text = "".join(map(chr, range(1, 0x900))) + "$(id) $$ \U0001f600\n"

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from benchreview.agents.base import Agent, Assignment
+from benchreview.agents.shell import activate
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault, Refusal
 from benchreview.gateway import admit
@@ -60,6 +61,7 @@ class Builtin(Agent):
 
     async def set_up(self, work: Assignment) -> None:
         assert work.endpoint
+        await activate(work)
         await blocking(_load, work.endpoint.route.api)
 
     async def run(self, work: Assignment) -> None:

@@ -67,7 +67,7 @@ async def _engine(options: Options) -> Item:
         f"Docker {info['ServerVersion']} on {info['Architecture']}, "
         f"with {info['NCPU']} CPU(s) and {info['MemTotal'] / 2**30:.0f} GiB"
     )
-    if unenforced := [limit for limit in ("MemoryLimit", "PidsLimit") if not info.get(limit)]:
+    if unenforced := [limit for limit in ("CpuCfsQuota", "MemoryLimit", "PidsLimit") if not info.get(limit)]:
         return Item(name="engine", state="warning", detail=f"{detail}. It cannot enforce: {', '.join(unenforced)}")
     return Item(name="engine", state="ok", detail=detail)
 

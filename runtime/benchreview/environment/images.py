@@ -56,8 +56,8 @@ async def stage_image(backend: Backend, stage: Stage, *, without_skills: bool = 
     ):
         with _scratch() as context:
             await blocking(_copy_without_skills, stage, context)
-            image = await backend.build(context, stage.settings.build_timeout_sec)
-    image = image or await backend.build(stage.folder, stage.settings.build_timeout_sec)
+            image = await backend.build(context, stage.settings.build_timeout_sec, service.platform)
+    image = image or await backend.build(stage.folder, stage.settings.build_timeout_sec, service.platform)
     entrypoint = image.entrypoint if service.entrypoint is None else tuple(service.entrypoint)
     return replace(image, user=service.user or image.user, entrypoint=entrypoint)
 
@@ -66,7 +66,7 @@ async def _pull(backend: Backend, stage: Stage) -> Image | None:
     """A prebuilt image comes first. A Dockerfile beside it serves where it cannot be had."""
     name = stage.settings.docker_image
     try:
-        return await backend.pull(name, stage.settings.build_timeout_sec) if name else None
+        return await backend.pull(name, stage.settings.build_timeout_sec, stage.service.platform) if name else None
     except Fault as fault:
         if fault.code != "image_failed" or not stage.has_dockerfile:
             raise
@@ -88,7 +88,7 @@ async def derive(
     with _scratch() as context:
         context.mkdir()
         await blocking(write, context)
-        built = await backend.build(context, timeout)
+        built = await backend.build(context, timeout, base.platform)
     return replace(base, id=built.id, name=built.name)
 
 

@@ -104,15 +104,18 @@ class Environment:
     ) -> AsyncIterator[Sandbox]:
         """A new sandbox from the untouched image, with the task's limits. Nothing of the task's runs in it yet."""
         settings = self.stage.settings
+        # Harbor applies no limit that a task does not declare.
+        limited = settings.model_fields_set if self.task.layout == "harbor" else {"cpus", "memory_mb"}
         spec = Spec(
             image=self.image,
             role=role,
-            cpus=settings.cpus,
-            memory_mb=settings.memory_mb,
+            cpus=settings.cpus if "cpus" in limited else None,
+            memory_mb=settings.memory_mb if "memory_mb" in limited else None,
             open_network=open_network,
             env=self.variables(settings.env),
             mounts=(*mounts, *filter(None, [self.helper])),
             traces=traces,
+            sudo=role == "agent" and "sudo" in self.facts.commands,
             setup=self.setup + setup + MARK,
         )
         async with self.runtime.backend.open(spec) as sandbox:

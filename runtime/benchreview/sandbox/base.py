@@ -23,8 +23,11 @@ STDOUT, STDERR = 1, 2
 MAX_PROCESSES = 1024
 _MAX_ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB in one argument
 
-CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]
-"""What root needs to manage files, users and its own services."""
+CAPABILITIES = [
+    *("CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"),
+    *("AUDIT_WRITE", "SYS_CHROOT"),
+]
+"""What root needs to manage files, users and its own services. The last two are for sshd."""
 
 HOSTNAME = "sandbox"
 
@@ -53,6 +56,8 @@ class Image:
     """What a Dockerfile's FROM calls it, where that is not `id`."""
     healthcheck: Mapping[str, Any] = field(default_factory=dict)
     """Its HEALTHCHECK, as the image's configuration has it."""
+    platform: str = ""
+    """Such as linux/amd64, where that is not the engine's own."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +74,16 @@ class Mount:
 class Spec:
     image: Image
     role: str
-    cpus: float = 1
-    memory_mb: int = 2048
+    cpus: float | None = 1
+    memory_mb: int | None = 2048
+    """None, here and for `cpus`, leaves it to the backend."""
     open_network: bool = False
     env: Mapping[str, str] = field(default_factory=dict)
     mounts: tuple[Mount, ...] = ()
     traces: bool = False
     """Whether root may trace other users' processes, which the helper needs to watch a command."""
+    sudo: bool = False
+    """Whether a setuid program may gain its owner's rights."""
     setup: str = ""
     """POSIX shell that root runs before the sandbox counts as open."""
 
@@ -157,7 +165,10 @@ class Sandbox(ABC):
         env: Mapping[str, str] | None = None,
         stdin: bool = False,
     ) -> AsyncIterator[Process]:
-        """Run a shell command. If it has not been waited for when the block ends, it is killed with its children."""
+        """Run a shell command. If it has not been waited for when the block ends, it is killed with its children.
+
+        A cancellation, as at an agent's time limit, spares what the command has put in the background.
+        """
         tag = secrets.token_hex(8)
         user = user or self.spec.image.user or ROOT
         if len(command.encode()) > _MAX_ARGUMENT_BYTES:
@@ -169,18 +180,19 @@ class Sandbox(ABC):
             process = await self._start(argv, user, {**(env or {}), "BENCH_COMMAND": tag}, stdin)
         try:
             yield process
-        except BaseException:
+        except BaseException as error:
+            cancelled = isinstance(error, anyio.get_cancelled_exc_class())
             with suppress(BenchError):
-                await self._end(process, tag, user)
+                await self._end(process, tag, user, "interrupt.sh" if cancelled else "kill.sh")
             raise
         await self._end(process, tag, user)
 
-    async def _end(self, process: Process, tag: str, user: str) -> None:
+    async def _end(self, process: Process, tag: str, user: str, how: str = "kill.sh") -> None:
         process.close()
         if process.exit_code is not None:
             return
         with anyio.move_on_after(20, shield=True):
-            killer = await self._start(["/bin/sh", "-c", shell_source("kill.sh"), "sh", tag], user, {}, False)
+            killer = await self._start(["/bin/sh", "-c", shell_source(how), "sh", tag], user, {}, False)
             try:
                 while await killer.receive():
                     pass
@@ -225,11 +237,11 @@ class Sandbox(ABC):
 
 class Backend(ABC):
     @abstractmethod
-    async def build(self, context: Path, timeout: float = 600) -> Image:
-        """The image of the Dockerfile in `context`, built once for each content digest."""
+    async def build(self, context: Path, timeout: float = 600, platform: str = "") -> Image:
+        """The image of the Dockerfile in `context`, built once for its content and its bases."""
 
     @abstractmethod
-    async def pull(self, name: str, timeout: float = 600) -> Image:
+    async def pull(self, name: str, timeout: float = 600, platform: str = "") -> Image:
         """A named image, fetched only if it is not there."""
 
     @abstractmethod

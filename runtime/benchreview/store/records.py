@@ -162,6 +162,8 @@ class AgentRun(BaseModel):
     exit_code: int | None = None
     seconds: float = 0
     out_of_memory: bool = False
+    image_id: str | None = None
+    """Of the image that the agent worked in."""
 
 
 class TestRun(BaseModel):

@@ -102,6 +102,7 @@ class Deploy(Section):
 class Service(Section):
     build: Annotated[Build | None, BeforeValidator(lambda it: {"context": it} if isinstance(it, str) else it)] = None
     image: str | None = None
+    platform: str = Field("", pattern=r"^linux/\w+(/\w+)?$")
     entrypoint: Words = None
     command: Words = None
     environment: Annotated[Variables, BeforeValidator(_variables)] = Field({})

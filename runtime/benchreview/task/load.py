@@ -22,6 +22,8 @@ Level = Literal["strict", "fresh", "shared"]
 PARTS = ("task.md", "task.toml", "instruction.md", "environment", "oracle", "solution", "verifier", "tests")
 """What makes up a task. Anything else in its folder, such as notes or jobs, is not digested or copied."""
 MODES = "modes.json"
+HARBOR_AGENT_SEC = 24 * 3600
+"""Harbor gives an agent no time limit by default. This one only lets a job end."""
 
 
 @dataclass(frozen=True)
@@ -173,6 +175,9 @@ def load_task(path: Path) -> Task:
     if not benchflow and isinstance(raw.get("environment"), dict) and (path / "environment/Dockerfile").is_file():
         raw["environment"].pop("image", None)  # BenchFlow's other name for docker_image, which Harbor does not read
     settings = files.parse(Settings, raw, source)
+    if not benchflow and "timeout_sec" not in settings.agent.model_fields_set:
+        unhurried = settings.agent.model_copy(update={"timeout_sec": HARBOR_AGENT_SEC})
+        settings = settings.model_copy(update={"agent": unhurried})
     if not benchflow:
         prompt = read_instruction(source := path / "instruction.md")
     if not prompt.strip():

@@ -78,7 +78,7 @@ async def attempt(
             census = await blocking(helper.census, kill=not may_stay)  # so that files hold still
             if is_full(census.processes):
                 raise Runaway
-            run.out_of_memory = census.memory_kills > 0
+            run.out_of_memory, run.image_id = census.memory_kills > 0, environment.image.id
             snapshot = await take_snapshot(environment, helper, folder.snapshot, at_start)
             agent.require_started(run, snapshot)
             yield Turn(run, snapshot, "shared" if may_stay and census.left_running else level, helper)

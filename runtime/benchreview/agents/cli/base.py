@@ -20,6 +20,7 @@ from typing import Any, ClassVar
 from benchreview.agents.base import Agent, Assignment
 from benchreview.agents.cli.download import NEEDS_NPM, Package
 from benchreview.agents.cli.recorder import Recorder
+from benchreview.agents.shell import activate
 from benchreview.common.errors import Fault, LimitHit, Refusal
 from benchreview.environment import Environment
 from benchreview.gateway import Api, admit
@@ -135,6 +136,7 @@ class Cli(Agent):
 
     async def set_up(self, work: Assignment) -> None:
         await relay.install(self._backend, work.sandbox)
+        await activate(work)
 
     async def run(self, work: Assignment) -> int | None:
         assert work.endpoint

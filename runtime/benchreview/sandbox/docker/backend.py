@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -25,6 +26,9 @@ from benchreview.sandbox.docker import images, volumes
 from benchreview.sandbox.docker.container import Container
 from benchreview.sandbox.docker.engine import LOST, Engine
 from benchreview.sandbox.docker.stream import Stream
+
+MEMORY_SHARE = 0.75
+"""Of the machine's, for a sandbox with no limit of its own."""
 
 
 @asynccontextmanager
@@ -52,15 +56,18 @@ class DockerBackend(Backend):
         self._chores = chores
         self._images: Once[Image] = Once()
 
-    async def build(self, context: Path, timeout: float = 600) -> Image:
-        return await self._images.get(context, lambda: images.build(self.engine, context, timeout))
+    async def build(self, context: Path, timeout: float = 600, platform: str = "") -> Image:
+        return await self._images.get(
+            (context, platform), lambda: images.build(self.engine, context, timeout, platform)
+        )
 
-    async def pull(self, name: str, timeout: float = 600) -> Image:
-        return await self._images.get(name, lambda: images.pull(self.engine, name, timeout))
+    async def pull(self, name: str, timeout: float = 600, platform: str = "") -> Image:
+        return await self._images.get((name, platform), lambda: images.pull(self.engine, name, timeout, platform))
 
     @asynccontextmanager
     async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
         engine = self.engine
+        spec = replace(spec, memory_mb=spec.memory_mb or int(engine.memory_mb * MEMORY_SHARE))
         own_volumes: list[str] = []
         container = ""
         lifeline: Stream | None = None
@@ -105,10 +112,10 @@ class DockerBackend(Backend):
                 mounts=mounts,
                 cap_drop=["ALL"],
                 cap_add=[*CAPABILITIES, *(["SYS_PTRACE"] if spec.traces else [])],
-                security_opt=["no-new-privileges"],
+                security_opt=[] if spec.sudo else ["no-new-privileges"],
                 mem_limit=f"{spec.memory_mb}m",
                 memswap_limit=f"{spec.memory_mb}m",
-                nano_cpus=int(min(spec.cpus, self.engine.cpus) * 1e9),
+                nano_cpus=int(min(spec.cpus, self.engine.cpus) * 1e9) if spec.cpus and self.engine.limits_cpu else None,
                 pids_limit=MAX_PROCESSES,
                 log_config={"type": "none"},
             ),

@@ -49,8 +49,7 @@ class Engine:
     def __init__(self) -> None:
         try:
             self.api: Any = docker.from_env(timeout=300, max_pool_size=64).api
-            self.cpus: int = self.api.info()["NCPU"]
-            self.has_buildkit = "Podman" not in str(self.api.version().get("Components"))
+            info, version = self.api.info(), self.api.version()
             bridged = any(network["Name"] == "bridge" for network in self.api.networks(names=["bridge"]))
         except LOST as error:
             raise Refusal(
@@ -58,6 +57,12 @@ class Engine:
                 f"no Docker engine answers at {os.environ.get('DOCKER_HOST', 'the default socket')}. Start one, or set "
                 f"DOCKER_HOST. In a checkout, `make setup` says what to install. ({error})",
             ) from None
+        self.cpus: int = info["NCPU"]
+        self.memory_mb: int = info["MemTotal"] // 2**20
+        self.limits_cpu = bool(info.get("CpuCfsQuota"))
+        """A rootless engine often lacks the controller, and then refuses a container that asks for it."""
+        self.architecture: str = version["Arch"]
+        self.has_buildkit = "Podman" not in str(version.get("Components"))
         self.open_network = "bridge" if bridged else "host"
         self.labels = {OWNER: f"{_machine()}:{os.getpid()}:{secrets.token_hex(4)}"}
 

@@ -1,13 +1,17 @@
 """Building and pulling images. We never remove one."""
 
 import os
+import re
 import shutil
 import subprocess
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import anyio
-from docker.errors import NotFound
+from docker.errors import APIError, NotFound
 from filelock import AsyncFileLock
 
 from benchreview.common import files
@@ -31,30 +35,61 @@ def inspect(engine: Engine, name: str) -> Image | None:
         entrypoint=tuple(config.get("Entrypoint") or ()),
         name=name,
         healthcheck=config.get("Healthcheck") or {},
+        platform="" if found["Architecture"] == engine.architecture else f"linux/{found['Architecture']}",
     )
+
+
+def _base_ids(engine: Engine, dockerfile: Path) -> list[str]:
+    """Of the images that it starts from or copies from, where the engine has them under those names."""
+    text = dockerfile.read_text(errors="replace", encoding="utf-8-sig") if dockerfile.is_file() else ""
+    defaults = dict(reversed(re.findall(r"(?im)^\s*ARG\s+(\w+)=[\"']?([^\s\"']*)", text)))
+    found = []
+    for given in re.findall(r"(?im)(?:^\s*FROM\s+(?:--\S+\s+)*|--from=)(\S+)", text):
+        name = re.sub(r"\$\{?(\w+)(?::-([^}]*))?\}?", lambda use: defaults.get(use[1]) or use[2] or "", given)
+        with suppress(APIError):  # the name of a stage may be no name for an image
+            found += [image.id] if name and (image := inspect(engine, name)) else []
+    return found
 
 
 async def build(engine: Engine, context: Path, timeout: float, platform: str = "") -> Image:
     """For the engine's own platform, unless one such as linux/arm64 is given."""
-    digest = (await blocking(files.folder_digest, context))[:32]
+    bases = await engine.call(_base_ids, engine, context / "Dockerfile")
+    digest = files.digest(await blocking(files.folder_digest, context), bases)[:32]
     tag = f"benchreview/build:{digest}{platform.removeprefix('linux').replace('/', '-')}"
     network = ["--network=host"] if engine.open_network == "host" else []
-    target = [f"--platform={platform}"] if platform else []
-    arguments = ["build", "--force-rm", *network, *target, f"--tag={tag}", str(context.resolve())]
-    return await _obtain(engine, tag, arguments, timeout, f"{context / 'Dockerfile'}: the build")
+    with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
+
+        def arguments() -> list[str]:
+            # BuildKit keeps a context under its folder's name, and takes a file of the same size and time for the same.
+            files.copy_folder(context, copy := Path(scratch, digest))
+            return ["build", "--force-rm", *network, *_for(platform), f"--tag={tag}", str(copy)]
+
+        return await _obtain(engine, tag, "", arguments, timeout, f"{context / 'Dockerfile'}: the build")
 
 
-async def pull(engine: Engine, name: str, timeout: float) -> Image:
-    return await _obtain(engine, name, ["pull", "--", name], timeout, f"the pull of the image {name}")
+async def pull(engine: Engine, name: str, timeout: float, platform: str = "") -> Image:
+    arguments = ["pull", *_for(platform), "--", name]
+    return await _obtain(engine, name, platform, lambda: arguments, timeout, f"the pull of the image {name}")
 
 
-async def _obtain(engine: Engine, name: str, arguments: list[str], timeout: float, what: str) -> Image:
-    """The `docker` command does the work, since the SDK has no BuildKit."""
-    if image := await engine.call(inspect, engine, name):
+def _for(platform: str) -> list[str]:
+    return [f"--platform={platform}"] if platform else []
+
+
+async def _obtain(
+    engine: Engine, name: str, platform: str, prepare: Callable[[], list[str]], timeout: float, what: str
+) -> Image:
+    """The `docker` command does the work, since the SDK has no BuildKit. `prepare` gives its arguments."""
+
+    def fits(image: Image) -> bool:
+        return not platform or f"{platform}/".startswith(f"{image.platform or f'linux/{engine.architecture}'}/")
+
+    if (image := await engine.call(inspect, engine, name)) and fits(image):
         return image
     async with AsyncFileLock(files.cache_dir("locks") / files.digest(name)):
-        if image := await engine.call(inspect, engine, name):
+        if (image := await engine.call(inspect, engine, name)) and fits(image):
             return image
+        arguments = await blocking(prepare)
         program, env = await blocking(_command, engine.has_buildkit)
         with anyio.move_on_after(timeout) as clock:
             done = await anyio.run_process([program, *arguments], env=env, stderr=subprocess.STDOUT, check=False)

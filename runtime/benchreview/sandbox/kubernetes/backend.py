@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
@@ -69,17 +70,19 @@ class KubernetesBackend(Backend):
         self.pods = pods
         self.images = Images(pods)
 
-    async def build(self, context: Path, timeout: float = 600) -> Image:
+    async def build(self, context: Path, timeout: float = 600, platform: str = "") -> Image:
         return await self.images.built(context, timeout)
 
-    async def pull(self, name: str, timeout: float = 600) -> Image:
+    async def pull(self, name: str, timeout: float = 600, platform: str = "") -> Image:
         return await self.images.named(name, timeout)
 
     @asynccontextmanager
     async def open(self, spec: Spec) -> AsyncIterator[Sandbox]:
         mounts = {mount.path: await self.images.holding(mount) for mount in spec.mounts}
         image = self.images.reference(spec.image)
-        wanted = Wanted(image, spec.role, spec.cpus, spec.memory_mb, spec.open_network, mounts, spec.traces)
+        cpus, memory_mb = spec.cpus or 1, spec.memory_mb or 2048  # a pod is placed by its size
+        spec = replace(spec, cpus=cpus, memory_mb=memory_mb)
+        wanted = Wanted(image, spec.role, cpus, memory_mb, spec.open_network, mounts, spec.traces)
         async with self.pods.create(wanted) as pod:
             sandbox = PodSandbox(spec, self.pods, pod)
             try:
