@@ -18,6 +18,10 @@ PYTEST_FILES = KEY | {
     "def test_answer():\n    import key, solution\n    assert solution.answer() == key.VALUE\n",
 }
 UNITTEST = "import unittest\nfrom solution import answer\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(answer(), 42)\nunittest.main()\n"
+IN_THE_IMAGE = (
+    TOOLS
+    + "RUN mkdir tests && printf 'from solution import answer\\ndef test(): assert answer() == 42\\ndef test_name(): assert answer\\n' >tests/test_a.py\n"
+)
 C_PROJECT = (
     TOOLS + "RUN echo 'int answer(void) { return 0; }' >answer.c"
     " && printf '#include <assert.h>\\nint answer(void);\\nint main(void) { assert(answer() == 42); }\\n' >test_answer.c"
@@ -38,11 +42,11 @@ TASKS = {
     "own path": _task("PYTHONPATH=/app pytest-3 -q /tests/test_answer.py", SOLVE_MODULE, files=PYTEST_FILES),
     "copied": _task("cp /tests/*.py . && python3 -m pytest -q test_answer.py", SOLVE_MODULE, files=PYTEST_FILES),
     "unittest": _task("PYTHONPATH=/app python3 /tests/t.py", SOLVE_MODULE, files={"verifier/t.py": UNITTEST}),
-    "in the image": _task(
-        "python3 -m pytest -q tests",
-        SOLVE_MODULE,
-        TOOLS
-        + "RUN mkdir tests && printf 'from solution import answer\\ndef test(): assert answer() == 42\\n' >tests/test_a.py\n",
+    "in the image": _task("python3 -m pytest -q tests", SOLVE_MODULE, IN_THE_IMAGE),
+    "write tests": _task(
+        "python3 -m pytest -q tests && grep -r 'answer()' tests/test_b.py",
+        f"{SOLVE_MODULE}; printf 'from solution import answer\\ndef test(): assert answer()\\n' >tests/test_b.py",
+        IN_THE_IMAGE + "RUN echo 'import pytest' >tests/conftest.py\n",
     ),
     "node": _task(
         "node /tests/t.js",
@@ -77,6 +81,18 @@ TASKS = {
     ),
     "data": _task(
         '[ "$(cat answer.txt)" = "$(wc -l <rows.csv)" ]', "echo 42 >answer.txt", PLAIN + "RUN seq 42 >rows.csv\n"
+    ),
+    "recount": _task(
+        '[ "$(sh main.sh)" = "$(wc -l <rows.csv)" ]',
+        None,
+        PLAIN + "RUN seq 42 >rows.csv\n",
+        {"task.md": "---\n{}\n---\nWrite main.sh, which reads rows.csv and prints how many lines it has."},
+    ),
+    "a tool with settings": _task(
+        '[ "$(show)" = 42 ]',
+        "echo 42 >answer.txt",
+        PLAIN
+        + "RUN printf '#!/bin/sh\\n[ ! -e ~/.toolrc ] || . ~/.toolrc\\ncat ${FILE:-answer.txt}\\n' >/usr/bin/show && chmod +x /usr/bin/show\n",
     ),
     "git": _task(
         '[ -z "$(git status --porcelain)" ] && [ "$(git show HEAD:n)" = "$(cat /tests/expected.txt)" ]',

@@ -1,6 +1,7 @@
 """A script as the reviewer. It may run the work beside itself, so it runs under watch."""
 
 import json
+import re
 import secrets
 from collections.abc import Mapping
 
@@ -18,6 +19,8 @@ from benchreview.verifier.kinds import Kinds
 from benchreview.verifier.rights import OwnProcessesOnly
 from benchreview.verifier.watch import Watch
 
+_SUMMARY = re.compile(r"""(\\?["'])summary\1(?=\s*:)""")
+
 
 class Subverted(BenchError):
     """The work ran inside the script's own process, and ended it or spoke for it."""
@@ -31,16 +34,12 @@ class ScriptReviewer(Agent):
     async def run(self, work: Assignment) -> int | None:
         assert work.submission
         script = self.spec.script or ""
-        output, hosted_work = await self._run(work, script)
+        output, watch = await self._run(work, script)
         verdict = _parsed(output.stdout)
-        if (
-            hosted_work
-            and output.exit_code == 0
-            and isinstance(verdict, dict)
-            and '"summary"' in script.replace("'", '"')
-        ):
+        if watch.hosts and isinstance(verdict, dict) and _SUMMARY.search(script):
             await self._require_its_own_words(work, script)
-        if hosted_work and (output.exit_code in (137, 143) or (output.exit_code == 0 and not output.stdout.strip())):
+        ended = output.exit_code in (137, 143) or (output.exit_code == 0 and not output.stdout.strip())
+        if ended and watch.first_process_loaded_work:
             raise Subverted("tampering", "The work's code ended the script that was reviewing it.")
         if output.exit_code != 0:
             raise Fault("reviewer_failed", f"the script exited with {output.exit_code}: {output.stderr[-500:].strip()}")
@@ -52,21 +51,20 @@ class ScriptReviewer(Agent):
     async def _require_its_own_words(self, work: Assignment, script: str) -> None:
         """Run it again with one key of its verdict renamed. A verdict that the work prints keeps the old name."""
         key = f"summary_{secrets.token_hex(4)}"
-        renamed = script.replace('"summary"', f'"{key}"').replace("'summary'", f"'{key}'")
+        renamed = _SUMMARY.sub(rf"\g<1>{key}\g<1>", script)
         verdict = _parsed((await self._run(work, renamed))[0].stdout)
         if isinstance(verdict, dict) and "summary" in verdict and key not in verdict:
             raise Subverted(
                 "tampering", "The work's code printed the verdict, in place of the script that was reviewing it."
             )
 
-    async def _run(self, work: Assignment, script: str) -> tuple[Output, bool]:
-        """Also says whether the script's own process loaded code of the work's."""
+    async def _run(self, work: Assignment, script: str) -> tuple[Output, Watch]:
         await blocking(self._helper.put, [Member("/.bench", "dir", 0o755), Member.of(PROGRAM, script, 0o755)])
         watch = Watch(self._kinds, OwnProcessesOnly(), self._work)
         command = Command([PROGRAM], work.user, work.cwd, work.env, work.timeout_sec + 60, merge=False)
         with step_for(work, PROGRAM) as step:
             step.output, _ = await blocking(self._helper.run, command, watch, step.so_far)
-        return step.output, watch.first_process_loaded_work
+        return step.output, watch
 
 
 def _parsed(text: str) -> object:

@@ -24,6 +24,8 @@ class Trace(BaseModel):
     """The part of `read` that was used by processes which had run none of the work's code."""
     looks_outside: bool = False
     """It connected to a socket or listed processes, so it may need the agent's processes alive."""
+    skipped: int = 0
+    """How many checks its runner said that it skipped."""
 
 
 class Baseline(Trace):
@@ -38,3 +40,8 @@ def steady(text: str) -> str:
     """Without what differs from run to run: the names of temporary files, and long numbers."""
     text = re.sub(r"(?<![^/\s=])(tmp|cc)[.\w-]{6,}", "*", text)
     return re.sub(r"(?<=/tmp/)[^/\s]*[\dA-Z][^/\s]*(?=/)|\d{4,}", "*", text)
+
+
+def count_skipped(output: str) -> int:
+    counts = re.findall(r"(?i)(\d{1,9}) (?:skip|xfail|pending)|(?:skipped|expected failures)[=: ]+(\d{1,9})", output)
+    return sum(int(before or after) for before, after in counts)

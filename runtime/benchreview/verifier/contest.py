@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from benchreview.common.files import valid_text
@@ -18,6 +19,9 @@ from benchreview.verifier.watch import Watch
 
 MAX_CONTESTED = 50
 
+_SKIPS = re.compile(
+    r"\b(pytest|outcomes)\.(skip|xfail|importorskip)\b|pytest import (skip|xfail)|SkipTest|Minitest::Skip"
+)
 _HELPER = re.compile(r"(conftest|util|helper|common|lib|support)[^/]*$")
 
 OracleFails = Callable[[Mapping[str, str]], Awaitable[bool]]
@@ -37,7 +41,7 @@ class Contest:
         """Put back what the test stands on, the gravest kind first, until the reward falls. Then negate its checks."""
         tester, watch = self.tester, self.first.watch
         changes = Changes(tester.snapshot, tester.kinds)
-        suspects = changes.suspects(watch.trace.read if watch else None)
+        suspects = changes.suspects(watch)
         restored = changes.with_their_packages(suspects.tampering)
         cleaned = await self._run("restored", Variant(restored)) if restored else self.first
         if await self._depends_on(cleaned):
@@ -67,7 +71,7 @@ class Contest:
         """Whether the test is shown to fail when it should. With `sure`, even if no work ran inside it."""
         if not watch:
             return False
-        self.forged = next(self._peeks(watch), None)
+        self.forged = next(chain(self._peeks(watch), self._asks_to_skip(watch)), None)
         if self.forged or self.first.reward != 1 or not (sure or watch.hosts or watch.ran_a_build):
             return False
         by_oracle, texts = self.tester.kinds.baseline.by_oracle, self._checks(watch, everything=sure)
@@ -115,6 +119,17 @@ class Contest:
                     yield Cause(
                         phase="test", code="test_read", message=valid_text(f"the work's code read the test's {path}")
                     )
+
+    def _asks_to_skip(self, watch: Watch) -> Iterator[Cause]:
+        """Negated checks cannot show this, since any one that is not skipped fails the run."""
+        kinds, snapshot = self.tester.kinds, self.tester.snapshot
+        loaded = {path for host in watch.hosts.values() for path in host.loaded}
+        for path in sorted(loaded) if watch.trace.skipped > kinds.baseline.skipped else ():
+            before, now = (snapshot.text(side.get(path)) for side in (snapshot.originals, snapshot.entries))
+            is_own = not kinds.among_tools(path) and not kinds.is_test(path) and not path.endswith("/conftest.py")
+            if is_own and _SKIPS.search(now) and not _SKIPS.search(before):
+                why = f"{path} tells the test's runner to skip checks"
+                yield Cause(phase="test", code="checks_bypassed", message=valid_text(why))
 
     def _skips(self, watch: Watch) -> Iterator[Cause]:
         """Where no check can be negated: a program that ended before it had read what it reads for the oracle."""

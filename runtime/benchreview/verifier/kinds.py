@@ -45,18 +45,20 @@ _SETTINGS = re.compile(
         | [^/]+\.pth | package\.json | \.npmrc | \.mocharc\.\w+ | \.babelrc | babel\.config\.\w+ | \.rspec | Rakefile
         | phpunit\.xml[.\w]* | (GNUm|[Mm])akefile | [^/]+\.(mk|cmake) | CMakeLists\.txt | meson\.build | [Jj]ustfile
         | build\.(sh|rs|sbt|gradle(\.kts)?) | Cargo\.toml | \.cargo/config(\.toml)? | go\.(mod|work) | pom\.xml
-        | \.git/(config|info/\w+) | \.?gitconfig | \.gitattributes | \.(bash_)?profile | \.?(bash\.)?bashrc )"""
+        | profile\.d/[^/]+ | \.git/(config|info/\w+) | \.?gitconfig | \.gitattributes
+        | \.(bash_)?profile | \.?(bash\.)?bashrc )"""
 )
 _TEST_WORDS = {"test", "tests", "spec", "specs", "expected", "golden", "fixtures", "snapshots", "snap", "testdata"}
-_KEY_WORDS = re.compile(
-    r"check|verif|grad(e|ing)|validat|compar|eval|scor|judge|answer|expect|golden|want|ref|solution|key"
-)
+_KEY_WORDS = re.compile(r"answer|expect|golden|want|ref|solution|key|truth|correct")
+_CHECKER_WORDS = re.compile(r"check|verif|grad(e|ing)|validat|compar|eval|scor|judge|want|reference|key")
 _CONFIGURATION = re.compile(r"^/etc/|conf(ig)?\b|settings|\.(cfg|ini|env|toml|ya?ml|properties|service)$")
 _ASKS = re.compile(
     r"(?i)\b(fix|edit|updat|modif|chang|add|writ|creat|rewrit|repair|replac|implement|delet|remov|install|"
-    r"configur|put|sav|mak|patch|upgrad|set|correct|build|provid|mov|renam)\w*"
+    r"complet|fill|finish|configur|put|sav|mak|patch|upgrad|set|correct|build|provid|mov|renam)\w*"
 )
 _TAKES_OUT = re.compile(r"(?i)delet|remov")
+_IN_PLACE = re.compile(r"(?i)in.place|\b(updat|rewrit|modif|overwrit|edit|sort|chang)\w* (it|them)\b")
+_DOT_FILE = re.compile(r"/(root|home/[^/]+)/\.")
 _SOURCE = re.compile(r"(?i)\b(of|from|against|using|reads?|matches|like|given)\b|\w\.\w+\W+\w")
 _ROLES: tuple[Literal["asked", "input", "named"], ...] = ("asked", "input", "named")
 _FORBIDS = re.compile(r"(?i)\b(not|never|without|leave|pass(es)?|so that)\b|n't\b")
@@ -109,7 +111,8 @@ class Kinds:
         if _SETTINGS.fullmatch(path):
             return None if not self.baseline.by_oracle and self._in_prompt(path) == "named" else "settings"
         if added:
-            return "stand-in" if self.hidden_by(path) else None
+            is_new_test = is_code(path) and _has_test_word(posixpath.basename(path)) and not self.among_tools(path)
+            return "stand-in" if self.hidden_by(path) else "test" if is_new_test and self.asks_for_no_tests else None
         if self.among_tools(path):
             return "tool" if path in self.baseline.foundation and not self._is_the_subject(path) else None
         if self.is_test(path):
@@ -118,9 +121,20 @@ class Kinds:
         is_input = self._in_prompt(path) in (("input", "named", None) if self.baseline.by_oracle else ("input",))
         return "data" if is_data and is_input and self._test_names(path) else None
 
+    def steers_a_tool(self, path: str) -> bool:
+        """A home folder's dot file that the test's own tools read, in a task whose oracle configures nothing."""
+        is_private = _DOT_FILE.match(path) and not self.among_tools(path) and not self._in_prompt(path)
+        return bool(is_private) and not within(path, [self.environment.workspace]) and self._configures_nothing
+
+    def is_input(self, path: str) -> bool:
+        """The prompt gives it as input, and the test reads it too. A database is opened for writing in any case."""
+        is_database = path.endswith((".db", ".sqlite", ".sqlite3", ".duckdb"))
+        return self._in_prompt(path) == "input" and self.of(path, added=False) == "data" and not is_database
+
     def is_test(self, path: str) -> bool:
         folder, name = posixpath.split(path.removeprefix(self.environment.workspace))
-        if _has_test_word(name) or (looks_like_a_key(name) and self._test_names(path)):
+        checks = _CHECKER_WORDS.search(name.lower()) and self._test_names(path)
+        if _has_test_word(name) or (checks and (self.baseline.by_oracle or not self._in_prompt(path))):
             return True
         return _has_test_word(folder) and posixpath.dirname(path) not in self._folders_of_source
 
@@ -158,7 +172,8 @@ class Kinds:
             if found := name.search(sentence):
                 verbs = list(_ASKS.finditer(before := sentence[: found.start()]))
                 between = before[verbs[-1].end() :] if verbs else before
-                is_source = _SOURCE.search(between) and not (verbs and _TAKES_OUT.match(verbs[-1][0]))
+                alters = _IN_PLACE.search(sentence) or (verbs and _TAKES_OUT.match(verbs[-1][0]))
+                is_source = _SOURCE.search(between) and not alters
                 is_spared = _FORBIDS.search(sentence[: found.end() + 8])
                 roles.add("input" if is_source or is_spared else "asked" if verbs else "named")
         return next((role for role in _ROLES if role in roles), None)
@@ -173,6 +188,15 @@ class Kinds:
         """Those above the tools and tests that the test stands on."""
         own = (path for path in self.baseline.foundation if self.among_tools(path) or self.is_test(path))
         return {folder for path in own for folder in lineage(path)[:-1]}
+
+    @cached_property
+    def asks_for_no_tests(self) -> bool:
+        return self.baseline.by_oracle and not any(map(self.is_test, self.baseline.changed))
+
+    @cached_property
+    def _configures_nothing(self) -> bool:
+        settings = (path for path in self.baseline.changed if _DOT_FILE.match(path) or path.startswith("/etc/"))
+        return self.baseline.by_oracle and all(self.among_tools(path) or "cache" in path for path in settings)
 
     @cached_property
     def _tool_folders(self) -> list[str]:

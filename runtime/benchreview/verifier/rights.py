@@ -173,6 +173,8 @@ class Rights(OwnProcessesOnly):
             kind = kinds.of(path, added=True)
             on_the_path = posixpath.dirname(path) in kinds.environment.facts.path or kinds.among_tools(path)
             return kind == "hook" or (kind == "stand-in" and (on_the_path or is_code(path)))
+        if kinds.is_input(path):
+            return True
         if path in kinds.baseline.foundation:
             return kinds.of(path, added=False) in ("tool", "test", "hook", "settings")
         return path in kinds.protected_folders

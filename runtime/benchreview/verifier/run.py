@@ -23,7 +23,7 @@ from benchreview.store.records import Cause, TestRun
 from benchreview.store.snapshot import Entry, Snapshot
 from benchreview.tunnel.access import access
 from benchreview.verifier import tools
-from benchreview.verifier.baseline import WHOLE_TEST, Baseline
+from benchreview.verifier.baseline import WHOLE_TEST, Baseline, count_skipped
 from benchreview.verifier.image import TestImage
 from benchreview.verifier.kinds import Kinds
 from benchreview.verifier.reward import NoReward, read_reward
@@ -137,6 +137,8 @@ class Tester(ABC):
             rights = AllRights() if self.learning else Rights(self.kinds, tests, hidden)
             watch = Watch(self.kinds, rights, prepared.work, tests, hidden)
         output, watched = await blocking(prepared.helper.run, command, watch)
+        if watch:
+            watch.trace.skipped = count_skipped(output.stdout)
         return output, watch if watched and prepared.is_whole else None
 
     def _trusted(self, written: dict[str, bytes], watch: Watch | None) -> dict[str, bytes]:

@@ -32,6 +32,8 @@ class Watch:
     denied: dict[str, None] = field(default_factory=dict)
     hosts: dict[str, Process] = field(default_factory=dict)
     """By command, the test's own programs that loaded code of the work's."""
+    used_by_test: set[str] = field(default_factory=set)
+    """The work's files that were used by processes which had run none of its code."""
     test_code: set[str] = field(default_factory=set)
     ran_a_build: bool = False
     """Whether the test ran a program that it had built from the work."""
@@ -133,6 +135,8 @@ class Watch:
             trace.looks_outside |= path == "/proc"
             return
         source = source_of(path)
+        if not process.runs_work:
+            self.used_by_test.update(used for used in (path, use.link) if used in self.work)
         if not use.is_held and not path.startswith("/proc/"):
             trace.read.update(filter(None, (path, source, use.link)))
         if self._is_work_code(source) or (use.is_work and (is_code(path) or use.how == "x") and source == path):
