@@ -16,6 +16,7 @@ from benchreview.common.errors import BenchError, Refusal, explain
 from benchreview.gateway import route
 from benchreview.gateway.models import ADDRESSES, variable
 from benchreview.sandbox import Backend, Spec, connect
+from benchreview.store.usage import Usage
 from benchreview.task.options import Options
 
 IMAGE = "debian:bookworm-slim"
@@ -23,11 +24,23 @@ IMAGE = "debian:bookworm-slim"
 
 LOW_DISK_BYTES = 2 * 2**30
 
+State = Literal["ok", "warning", "failed", "not set"]
+
 
 class Item(BaseModel):
     name: str
-    state: Literal["ok", "warning", "failed", "not set"]
+    state: State
     detail: str
+
+
+class ModelCheck(BaseModel):
+    model: str
+    checks: list[Item]
+    usage: Usage
+
+    @property
+    def works(self) -> bool:
+        return not any(item.state == "failed" for item in self.checks)
 
 
 class Diagnosis(BaseModel):
@@ -35,6 +48,7 @@ class Diagnosis(BaseModel):
     """Trials can run. They need no provider unless a model works or reviews."""
     machine: list[Item]
     providers: list[Item]
+    models: list[ModelCheck] = []
 
 
 async def diagnose(options: Options) -> Diagnosis:
