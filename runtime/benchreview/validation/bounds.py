@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
+from benchreview.analysis.distributions import beta_quantile
 from benchreview.store.records import Bound
 from benchreview.store.validation import CaseResult, Finding, KindTally, Limits, percent
 
@@ -17,9 +18,7 @@ def upper_bound(missed: int, cases: int) -> float:
     """Clopper and Pearson's one-sided bound: the rate at which so few misses would be seen only 5% of the time."""
     if not missed and cases:
         return float(1 - (1 - CONFIDENCE) ** (1 / cases))
-    from scipy.special import betaincinv
-
-    return 1.0 if missed == cases else float(betaincinv(missed + 1, cases - missed, CONFIDENCE))
+    return 1.0 if missed == cases else beta_quantile(missed + 1, cases - missed, CONFIDENCE)
 
 
 def cases_needed(limit: float, missed: int = 0) -> int:

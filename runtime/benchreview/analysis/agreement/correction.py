@@ -7,6 +7,7 @@ from statistics import covariance, fmean
 from pydantic import BaseModel
 
 from benchreview.analysis.agreement.attempts import Attempt, grouped
+from benchreview.analysis.distributions import t_quantile
 
 MIN_LABELS = 8
 """For each model. With fewer, the interval does not keep its promise."""
@@ -61,8 +62,6 @@ def ppi(labelled: Sequence[tuple[float, float]], unlabelled: Sequence[float]) ->
     PPI++ gives mean(y) + lambda * (mean(f of the others) - mean(f of the labelled)), and its best lambda is the slope
     of y on f times the share of trials without a label. Here it is written with the slope and the mean of all f.
     """
-    from scipy.special import stdtrit
-
     people, judges = [y for y, _ in labelled], [f for _, f in labelled]
     everyone = [*judges, *unlabelled]
     n, share = len(people), len(unlabelled) / len(everyone)
@@ -75,7 +74,7 @@ def ppi(labelled: Sequence[tuple[float, float]], unlabelled: Sequence[float]) ->
     squares = (n - 1) * _variance([y - slope * f for y, f in labelled])
     error = (squares + DOUBT * coarse / 4) / (n - 2 + DOUBT)
     variance = error / n + max(_variance(people) - error, 0) / len(everyone)
-    margin = float(stdtrit(n - 2, 0.975)) * sqrt(variance)
+    margin = float(t_quantile(n - 2, 0.975)) * sqrt(variance)
     # Near an end of the scale the error is mostly on one side, so the interval reaches further towards the middle.
     inward = (n * value + DOUBT * coarse) / (n + 2 * DOUBT * coarse)
     low, high = max(min(value, inward) - margin, 0), min(max(value, inward) + margin, 1)
