@@ -84,6 +84,8 @@ class Exchange:
     on_answer: Callable[[], None]
     _parts: AsyncGenerator[Event] | None = None
     _attempts: int = 0
+    _gathers: bool = False
+    """A whole reply is asked for as a stream, until a stream fails: some proxies break only those."""
 
     async def start(self, api: Api, body: Json, headers: Mapping[str, str], *, counting: bool = False) -> Event:
         """The whole reply, or the first event of a stream. Until then the caller has nothing, so we can try again."""
@@ -93,18 +95,18 @@ class Exchange:
         if api == "responses":
             body["store"] = False
         limit, wanted = body.get("max_tokens"), bool(body.get("stream"))
-        gathered = api == "anthropic" and not wanted and isinstance(limit, int) and limit > MAX_WHOLE_TOKENS
-        # What was checked is sent, not bytes that another parser might read otherwise.
-        content = json.dumps(body | {"stream": True} if gathered else body).encode()
-        request = self.client.build_request("POST", url, headers=self._headers(api, headers), content=content)
+        self._gathers = api == "anthropic" and not wanted and isinstance(limit, int) and limit > MAX_WHOLE_TOKENS
 
         async def attempt() -> Event:
+            # What was checked is sent, not bytes that another parser might read otherwise.
+            content = json.dumps(body | {"stream": True} if self._gathers else body).encode()
+            request = self.client.build_request("POST", url, headers=self._headers(api, headers), content=content)
             await self.pace.turn(self.wait)
             self.budget.check()
             self._attempts += 1
             self.wait.heard = time.monotonic()
             self.wait.lost_sec = self.wait.heard - self.wait.started
-            self._parts = self._receive(request, None if counting else Reader(api, body), wanted, gathered)
+            self._parts = self._receive(request, None if counting else Reader(api, body), wanted, self._gathers)
             return await anext(self._parts)
 
         def fault_of(state: tenacity.RetryCallState) -> ProviderFault:
@@ -172,6 +174,7 @@ class Exchange:
                 await self._require_answer(reader)
         except (BadReply, httpx2.HTTPError) as error:
             self.wait.fault = fault = self._fault(error, response)
+            self._gathers &= not (response and response.is_success)
             if fault.kind == "busy":
                 self.pace.slow(fault, _pause(fault, self._attempts))
             raise fault from None
