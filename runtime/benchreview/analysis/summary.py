@@ -20,7 +20,7 @@ class Totals(BaseModel):
     failed: int
     unscored: int
     pass_rate: float | None
-    """Over all trials, the unscored included. None where nothing could fail."""
+    """Over all trials that are not running, the unscored included. None where nothing could fail."""
     pass_rate_interval: Interval | None
     pass_at_k: dict[int, float]
     """By k: the chance that at least one of k attempts at a task passes."""
@@ -53,11 +53,11 @@ def _too_early(trials: Sequence[TrialResult]) -> bool:
 
 
 def passes(trials: Sequence[TrialResult]) -> list[tuple[str, float]]:
-    """1 or 0 for every trial, with its task. Empty where nothing could fail."""
+    """1 or 0 for every trial that is not running, with its task. Empty where nothing could fail."""
     gates = {trial.scoring.gated for trial in trials if trial.scoring}
     if gates == {False} or _too_early(trials):
         return []
-    return [(trial.task_name, float(trial.status == "passed")) for trial in trials]
+    return [(trial.task_name, float(trial.status == "passed")) for trial in trials if not trial.is_running]
 
 
 def pass_chances(trials: Sequence[TrialResult]) -> tuple[dict[int, float], dict[int, float]]:
