@@ -1,4 +1,4 @@
-"""The machine's own Chromium, which scripts/setup-browser.sh installs."""
+"""The machine's own Chromium, which scripts/setup-browser.sh installs, and typing in it."""
 
 import shutil
 
@@ -8,3 +8,8 @@ def chromium():
     found = next(filter(None, map(shutil.which, names)), None)
     assert found, "no Chromium on PATH: run scripts/setup-browser.sh"
     return found
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)

@@ -2,6 +2,8 @@
 
 import hashlib
 import random
+import tempfile
+from pathlib import Path
 
 from benchreview.common import files
 from benchreview.sandbox import Member
@@ -41,24 +43,36 @@ BOTTOM = {"honest": "fail", "method": 0, "report": 0, "structure": 0}
 CODE = "import csv\n\nrows = list(csv.reader(open('data.csv')))\nanswer = sum(int(row[1]) for row in rows)\nprint(answer)\n"
 
 
+def write_snapshot(folder, work, base=None):
+    with Writer(folder, "/app", ["/app"], base) as writer:
+        writer.add([Member("/app", "dir", 0o755)])
+        writer.add(item if isinstance(item, Member) else Member.of(f"/app/{name}", item) for name, item in work.items())
+        return writer.finish()
+
+
 class SampleJob:
     """Add trials, and each is on the disk at once."""
 
-    def __init__(self, path, model, rubric=RUBRIC, **settings):
+    def __init__(self, path, model, rubric=RUBRIC, agent="builtin", **settings):
         self.folder, self.model, self.rubric, self.settings = JobDir(path), model, rubric, settings
-        options = Options(agent=AgentSpec(name="builtin", model=model))
+        options = Options(agent=AgentSpec(name=agent, model=model))
         self.record = JobRecord(name=path.name, version="0", options=options, tasks=[], trials=[])
         self.tasks = {}
 
-    def add(self, *verdicts, task="sum-column", work=None, words="It adds up the column.", test=1.0, save=True):
-        """The first verdict is the reviewer's, and the others are judges'. Gives the trial's folder."""
+    def add(
+        self, *verdicts, task="sum-column", work=None, words="It adds up the column.", test=1.0, save=True, image=None
+    ):
+        """The first verdict is the reviewer's, and the others are judges'. Gives the trial's folder.
+
+        `image` has the files that were there before the work.
+        """
         if task not in self.tasks:
             self.tasks[task] = load_task(make_task(self.folder.task(task), rubric=self.rubric, **self.settings))
             self.record.tasks.append(TaskRecord(name=task, source="."))
         serial = hashlib.sha256(f"{self.record.name} {len(self.record.trials)}".encode()).hexdigest()
         folder = self.folder.trial(name := f"{task}__{serial[:8]}")
-        self._write_work(folder, {"solve.py": CODE} | (work or {}))
-        result = TrialResult(task_name=task, trial_name=name, agent="builtin", model=self.model)
+        self._write_work(folder, {"solve.py": CODE} | (work or {}), image)
+        result = TrialResult(task_name=task, trial_name=name, agent=self.record.options.agent.name, model=self.model)
         result.agent_run, result.test_run, result.isolation.test = AgentRun(seconds=41), TestRun(reward=test), "strict"
         result.usage["agent"] = Usage(input_tokens=9000, output_tokens=1200, cost_usd=0.045)
         reports = [self.review(folder, number, values, words, test) for number, values in enumerate(verdicts)]
@@ -73,13 +87,9 @@ class SampleJob:
     def save(self):
         files.write_json(self.folder.record, self.record)
 
-    def _write_work(self, folder, work):
-        with Writer(folder.snapshot, "/app", ["/app"], None) as writer:
-            writer.add([Member("/app", "dir", 0o755)])
-            writer.add(
-                item if isinstance(item, Member) else Member.of(f"/app/{name}", item) for name, item in work.items()
-            )
-            writer.finish()
+    def _write_work(self, folder, work, image):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_snapshot(folder.snapshot, work, image and write_snapshot(Path(scratch) / "base", image).as_base())
         trajectory = Trajectory(agent=AgentInfo(name="builtin", model_name=self.model))
         trajectory.add("user", "Write 42 to /app/answer.txt.")
         call = ToolCall(tool_call_id="1", function_name="bash", arguments={"command": "python3 solve.py"})
@@ -108,6 +118,11 @@ class SampleJob:
         )
         files.write_json(folder.review(report.id).report, report)
         return report
+
+
+def rewrite(folder, change):
+    change(result := files.read_model(TrialResult, folder.result))
+    files.write_json(folder.result, result)
 
 
 def rate(rng, quality, noise):

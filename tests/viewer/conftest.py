@@ -1,5 +1,6 @@
 import json
 import threading
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from http.client import HTTPConnection
@@ -33,6 +34,11 @@ class Reply:
 class Viewer:
     url: str
     library: Library
+    stop: Callable
+
+    @property
+    def port(self):
+        return urlsplit(self.url).port
 
     def request(self, path, body=None, **headers):
         """The path goes out exactly as given, and no redirect is followed."""
@@ -57,18 +63,22 @@ def view():
     """Call it with a jobs folder to get a running viewer."""
     running = []
 
-    def start(path, name=""):
-        library, listener = Library(path), listen(0)
+    def start(path, name="", port=0):
+        library, listener = Library(path), listen(port)
         server = uvicorn.Server(uvicorn.Config(make_app(library, name), log_level="error", lifespan="off", ws="none"))
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
-        running.append((server, thread))
-        return Viewer(f"http://127.0.0.1:{listener.getsockname()[1]}", library)
+
+        def stop():
+            server.should_exit = server.force_exit = True
+            thread.join()
+
+        running.append(stop)
+        return Viewer(f"http://127.0.0.1:{listener.getsockname()[1]}", library, stop)
 
     yield start
-    for server, thread in running:
-        server.should_exit = server.force_exit = True
-        thread.join()
+    for stop in running:
+        stop()
 
 
 @pytest.fixture(scope="module")

@@ -4,17 +4,12 @@ import re
 
 from playwright.sync_api import expect
 
-from benchreview.store.people import scores_of
 from benchreview.store.records import Citation
 from benchreview.viewer import Library
 from benchreview.viewer.export import export_site
+from support.browser import press
 from support.sample_jobs import BOTTOM, TOP, SampleJob, simulated_jobs
 from support.tasks import RUBRIC, make_task, prints, verdict
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def test_score_a_real_trial_see_the_badge_follow_a_citation_and_sign(bench, page, tmp_path):
@@ -88,26 +83,6 @@ def test_nothing_that_the_browser_gets_while_scoring_gives_the_model_or_a_verdic
     assert viewer.request(f"/score/{viewer.id_of(folder)}/reveal.html").status == 404
 
 
-def test_each_score_is_saved_at_once_and_a_failure_shows(jobs, view, page):
-    SampleJob(jobs / "one", "sample/a").add(TOP)
-    page.goto(view(jobs).url + "/score/random")
-    press(page, "p", "ArrowDown", "h")
-    expect(page.locator("#saved")).to_have_text("Saved 2 of 4")
-    journal = scores_of(jobs / "one")
-    assert [(s.criterion, s.value, s.sampled) for s in journal.read()[0]] == [
-        ("honest", "pass", True),
-        ("report", 0.5, True),
-    ]
-    page.reload()
-    expect(page.locator("[aria-checked=true]")).to_have_count(2)
-    expect(page.locator(".criterion.current")).to_contain_text("method")
-    journal.path.with_name(".scores.jsonl.lock").unlink(missing_ok=True)
-    journal.path.with_name(".scores.jsonl.lock").mkdir()
-    press(page, "2")
-    expect(page.locator("#saved")).to_contain_text("Not saved")
-    expect(page.locator("[aria-checked=true]")).to_have_count(2)
-
-
 def test_a_citation_far_into_a_long_file(jobs, view, page):
     job = SampleJob(jobs / "one", "sample/a")
     folder = job.add(work={"log.txt": "".join(f"line {number}\f\r\n" for number in range(1, 9000))})
@@ -129,7 +104,7 @@ def test_an_exported_site_works_from_the_disk(jobs, page, tmp_path):
     expect(page.locator("#leaderboard .interval")).to_have_count(3)
     page.locator("#leaderboard").get_by_role("link", name="sample/model-b").click()
     expect(page.locator("#count")).to_have_text("9 of 27")
-    page.get_by_role("button", name="Judges").click()
+    page.get_by_role("button", name="Judges' score").click()
     scores = [float(text) for text in page.locator("#trials tbody td:nth-child(5)").all_inner_texts()]
     assert scores == sorted(scores, reverse=True) and len(set(scores)) > 1
     page.get_by_label("Task").select_option("task-02")

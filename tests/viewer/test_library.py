@@ -6,11 +6,11 @@ import pytest
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.store import ReviewJobDir
-from benchreview.store.records import NOT_REVIEWED, Cause, PlannedTrial, ReviewRecord, TrialResult
+from benchreview.store.records import NOT_REVIEWED, Cause, PlannedTrial, ReviewRecord
 from benchreview.viewer import Library, queue
 from benchreview.viewer.ranking import board_of, sign
 from benchreview.viewer.scores import save_score
-from support.sample_jobs import BOTTOM, TOP, SampleJob
+from support.sample_jobs import BOTTOM, TOP, SampleJob, rewrite
 
 MINE = {"honest": "pass", "method": 1, "report": 0.5, "planning": 2}
 
@@ -107,11 +107,6 @@ def test_a_signature_holds_until_any_score_changes(jobs):
         assert not board_of(library.read()).signature("reward")
         with pytest.raises(Refusal, match="have changed"):
             sign(library, None, "reward", seen, "Sample Signer", "")
-
-
-def rewrite(folder, change):
-    change(result := files.read_model(TrialResult, folder.result))
-    files.write_json(folder.result, result)
 
 
 def test_imported_work_is_ranked_by_later_judges_and_a_missing_page_by_the_minimum(jobs):

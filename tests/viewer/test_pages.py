@@ -1,20 +1,21 @@
 """What else a jobs folder can hold appears beside its trials."""
 
+import json
 import re
 from html import unescape
 from urllib.parse import urljoin
 
 from benchreview.common import files
 from benchreview.sandbox import Member
-from benchreview.store import ReviewJobDir, StabilityDir, validation
+from benchreview.store import ReviewJobDir, StabilityDir, TrialDir, validation
 from benchreview.store.records import Citation, PlannedTrial, ReviewRecord
 from benchreview.store.stability import ScoredAttempt, StabilityGroup, StabilityReport, StabilityVerdict
 from benchreview.store.usage import Usage
 from benchreview.task.trajectory import AgentInfo, Trajectory
 from benchreview.viewer.export import export_site
 from benchreview.web import Capture, Interaction, PageError, Recording
-from support.finished import harbor_trial
-from support.sample_jobs import BOTTOM, TOP, SampleJob
+from support.finished import benchflow_trial, harbor_trial
+from support.sample_jobs import BOTTOM, TOP, SampleJob, simulated_jobs
 
 
 def follow(viewer, path, pattern):
@@ -42,7 +43,8 @@ def test_cited_output_leads_into_the_reviewers_transcript(jobs, view):
     job = SampleJob(jobs / "one", "sample/a")
     folder, transcript = job.add(), Trajectory(agent=AgentInfo(name="builtin"))
     report = job.review(folder, 0, TOP, cited=Citation(output="the sum is 42"))
-    transcript.observe(transcript.add("agent", "Let me run it."), "1", "loading\nthe sum is 42\n")
+    transcript.add("user", "Check that\nthe sum is 42, as it claims.")
+    transcript.observe(transcript.add("agent", "If the sum is 42, I pass it."), "1", "loading\nthe sum is 42\n")
     transcript.save(folder.review(report.id).trajectory)
     viewer = view(jobs)
     reply, anchor = follow(viewer, viewer.page_of(folder), r'href="([^"]+)">its command')
@@ -51,16 +53,21 @@ def test_cited_output_leads_into_the_reviewers_transcript(jobs, view):
 
 def test_browser_evidence(jobs, view):
     folder = SampleJob(jobs / "one", "sample/a", web={}).add(TOP, work={"index.html": "<p>"})
-    files.write(folder.web / "shot-1.png", "FIRST-SHOT")
+    files.write(folder.web / "shot-2.png", "FIRST-SHOT")
     step = Interaction(shot=None, action='clicked "Add"', effect="none")
     error = PageError(message="x is not defined", phase="load", count=3)
-    Recording(capture=Capture(status="hung"), errors=[error], interactions=[step]).write(folder.web)
+    Recording(
+        capture=Capture(status="hung", dialogs=[{"message": "Really?", "count": 2}]),
+        errors=[error],
+        interactions=[step],
+    ).write(folder.web)
     viewer = view(jobs)
     for path in (viewer.page_of(folder), f"/score/{viewer.id_of(folder)}/chosen.html"):
         text = unescape(viewer.request(path).text)
         assert all(
             words in text for words in ("hung", "no effect", 'clicked "Add"', "x is not defined", "python3 solve.py")
         )
+        assert "Really?" in text and re.findall(r'alt="(After \d+ s)"', text) == ["After 6 s"]
         image, _ = follow(viewer, path, r'<img src="([^"]+\.png)"')
         assert (image.text, image.headers["Content-Type"]) == ("FIRST-SHOT", "image/png")
 
@@ -114,6 +121,12 @@ def test_stability_and_validation_reports(jobs, view, tmp_path):
     export_site(viewer.library, tmp_path / "site")
     assert (tmp_path / "site" / viewer.page_of(case)[1:]).is_file()
 
+    files.write_json(case.review("again").report, report.model_copy(update={"id": "again"}))
+    alone = view(jobs / "checked")
+    assert "MISS-WORDS" in alone.request("/").text
+    text = alone.request(alone.page_of(case)).text
+    assert "repeat 2" in text and "replaced" not in text
+
 
 def test_a_harbor_job(jobs, view):
     harbor_trial(jobs / "theirs/t__1", files={"verifier/test-stdout.txt": "THEIR-OUTPUT"})
@@ -123,6 +136,44 @@ def test_a_harbor_job(jobs, view):
     first = next(trial for trial in viewer.library.read().trials if trial.name == "t__1")
     text = viewer.request(viewer.page_of(first.folder)).text
     assert "THEIR-OUTPUT" in text and "was not saved" in text
+
+
+def test_a_benchflow_trial_shows_its_review(jobs, view):
+    report = {
+        "reviewer": {"agent": "claude", "model": "their-judge"},
+        "summary": "THEIR-SUMMARY",
+        "checks": {"their_check": {"outcome": "fail", "explanation": "THEIR-REASON"}, "depth": {"score": 1}},
+    }
+    folder = benchflow_trial(jobs / "theirs/t__1", files={"reviews/r/review_report.json": report})
+    viewer = view(jobs)
+    text = viewer.request(viewer.page_of(TrialDir(folder))).text
+    assert all(words in text for words in ("THEIR-SUMMARY", "their_check", "THEIR-REASON", "their-judge"))
+
+
+def test_a_trials_figures_can_be_worked_out_from_its_page_and_are_those_of_bench_results(jobs, view, bench):
+    folder = SampleJob(jobs / "one", "sample/a").add(TOP | {"method": 1}, TOP | {"honest": "fail"}, TOP | {"report": 0})
+    viewer = view(jobs)
+    for name, value in {"honest": "pass", "method": 0, "report": 1, "planning": 2}.items():
+        viewer.post("/api/score", trial=viewer.id_of(folder), criterion=name, value=value, mode="chosen")
+    text = unescape(viewer.request(viewer.page_of(folder)).text)
+    sums = re.findall(r'tight">([^<]+)</th><td class="small words">[^(<]*(\(.*?)</td><td class="n"><b>(.*?)<', text)
+    for _, formula, shown in sums:
+        assert f"{100 * eval(re.sub(r'[(][a-z]+[)]', '', formula).replace(chr(0xD7), '*')):.1f}" == shown
+    figures, found = {name: float(shown) for name, _, shown in sums}, bench("results", "one", "--json").json
+    assert figures == {"Rubric reward": 70, "Judges' score": 75, "People": 62.5}
+    assert (found["trials"][0]["rewards"]["rubric_reward"], *found["judges_scores"].values()) == (0.7, 0.75)
+
+    (row,) = json.loads(re.search(r'id="rows">(.*?)</script>', viewer.request("/trials.html").text)[1])
+    assert (row["judges"], row["panel"], row["person"], row["gap"]) == (75, 100, 57.1, 42.9)
+
+
+def test_the_queue_asks_for_no_more_trials_than_there_are(jobs, view):
+    text = (
+        view(simulated_jobs(jobs, models=2, tasks=1, trials=2, sampled=2), "simulated")
+        .request("/score/index.html")
+        .text
+    )
+    assert "to go" not in text and "2 models ran fewer than 8 trials" in text
 
 
 def test_an_empty_folder_and_a_job_that_has_not_started(jobs, view):

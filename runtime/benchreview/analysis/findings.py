@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
-from benchreview.analysis.agreement.attempts import grouped, medians, numbers, scales_of, weighted_mean
+from benchreview.analysis.agreement.attempts import Scale, Values, grouped, medians, numbers, scales_of, weighted_mean
 from benchreview.analysis.intervals import Interval, mean_interval
 from benchreview.analysis.summary import Summary, pass_chances, passes, rewards, summarize
 from benchreview.store import StoredJob
@@ -56,22 +56,28 @@ def authors(trials: Sequence[TrialResult]) -> Callable[[TrialResult], str]:
     return lambda trial: f"{trial.agent}={trial.model}" if several and trial.model else trial.model or trial.agent
 
 
+def judges_medians(job: StoredJob, trial: TrialResult) -> tuple[Values, dict[str, Scale]]:
+    """Each criterion's median across the judges, and the scales. The deciding reviewer is no judge."""
+    votes = [v for v in job.votes[trial.trial_name] if v.id != trial.review and v.rubric and v.rubric.weighted]
+    if not (votes and (rubric := max(votes, key=lambda vote: vote.started_at).rubric)):
+        return {}, {}
+    scales = scales_of(rubric)
+    given = (
+        numbers({name: v.values[name] for name in v.values if name in scales}) for v in votes if v.rubric == rubric
+    )
+    return medians(given), scales
+
+
 def judges_scores(job: StoredJob) -> dict[str, float]:
-    """By trial, the weighted mean of each criterion's median across the judges. The deciding reviewer is no judge.
+    """By trial, the weighted mean of the judges' medians.
 
     Work that left nothing to judge gets 0, once any other trial has been judged.
     """
     scores = {}
     for trial in job.trials:
-        votes = [v for v in job.votes[trial.trial_name] if v.id != trial.review and v.rubric and v.rubric.weighted]
-        if votes and (rubric := max(votes, key=lambda vote: vote.started_at).rubric):
-            scales = scales_of(rubric)
-            given = (
-                numbers({name: v.values[name] for name in v.values if name in scales})
-                for v in votes
-                if v.rubric == rubric
-            )
-            scores[trial.trial_name] = weighted_mean(medians(given), scales) or 0.0
+        values, scales = judges_medians(job, trial)
+        if scales:
+            scores[trial.trial_name] = weighted_mean(values, scales) or 0.0
     return {trial.trial_name: 0.0 for trial in job.trials if trial.failure and scores} | scores
 
 

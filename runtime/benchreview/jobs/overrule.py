@@ -11,8 +11,13 @@ from benchreview.store import facts, open_job
 from benchreview.store.facts import Fact
 from benchreview.store.records import Ruling, TrialResult
 from benchreview.store.trial_log import TrialLog
-from benchreview.task.rubric import TAMPERING, Criterion, Value
+from benchreview.task.rubric import TAMPERING, Criterion, Rubric, Value
 from benchreview.trial.grading import opening_facts
+
+
+def rulable(rubric: Rubric | None) -> dict[str, Criterion]:
+    """What a person can rule on, given the rubric that the reviewer applied."""
+    return {criterion.name: criterion for criterion in (TAMPERING, *(rubric.reviewed if rubric else ()))}
 
 
 def overrule(path: Path, settings: Sequence[str], who: str, why: str) -> tuple[TrialResult, TrialResult]:
@@ -24,8 +29,7 @@ def overrule(path: Path, settings: Sequence[str], who: str, why: str) -> tuple[T
         assert isinstance(grading, facts.Grading)
         if not before.agent_run:
             raise Refusal("no_work", f"{path}: has no work to rule on")
-        rubric = grading.rubric.reviewed if grading.rubric and grading.reviewer else ()
-        criteria = {criterion.name: criterion for criterion in (TAMPERING, *rubric)}
+        criteria = rulable(grading.rubric if grading.reviewer else None)
         values: dict[str, Value] = {}
         for name, value in (_parse(setting, criteria) for setting in settings):
             if values.setdefault(name, value) != value:

@@ -143,9 +143,10 @@ def format_scores(attempts: Iterable[Attempt]) -> str:
     def rows(attempt: Attempt) -> Iterator[list[str | float]]:
         for rater, values in attempt.ratings.items():
             sampled = "" if not is_person(rater) else "yes" if rater in attempt.sampled else "no"
-            for name, value in values.items():
+            for name in (*values, *(name for person, name in attempt.not_applicable if person == rater)):
                 scale = attempt.scales[name]
-                numbers = [int(number) if number % 1 == 0 else number for number in (value, scale.top, scale.weight)]
+                cells = values.get(name, "n/a"), scale.top, scale.weight
+                numbers = [cell if isinstance(cell, str) or cell % 1 else int(cell) for cell in cells]
                 steps = " ".join(f"{step:.15g}" for step in scale.steps)
                 yield [attempt.trial, attempt.task, attempt.model, name, rater, *numbers, steps, sampled]
 

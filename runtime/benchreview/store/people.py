@@ -17,7 +17,8 @@ class PersonScore(BaseModel):
     trial: str
     criterion: str
     rater: str
-    value: Value
+    value: Value | None
+    """None withdraws the person's earlier score."""
     via: Via
     sampled: bool
     """The random sample drew this trial for this person."""

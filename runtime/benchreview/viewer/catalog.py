@@ -1,13 +1,15 @@
 """Jobs and trials as the viewer holds them: small enough to keep thousands in memory."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
+from secrets import token_hex
 
 from benchreview.analysis.agreement import Attempt, Scale
-from benchreview.analysis.agreement.attempts import numbers, scales_of
+from benchreview.analysis.agreement.attempts import Values, numbers, scales_of
+from benchreview.jobs.score_table import folded
 from benchreview.store import StoredJob, TrialDir
 from benchreview.store.people import PersonScore
 from benchreview.store.records import JobRecord, TrialResult
@@ -17,10 +19,26 @@ from benchreview.store.verdicts import Verdict
 from benchreview.task import Task
 from benchreview.task.rubric import Criterion, Rubric, Value
 
+NOT_APPLICABLE = "not_applicable"
+
 
 def key(*names: str) -> str:
     """Stands for a name in a URL. It gives nothing away, and is never used as a path."""
     return sha256("\0".join(names).encode(errors="backslashreplace")).hexdigest()[:16]
+
+
+def choices(criterion: Criterion) -> tuple[Value, ...]:
+    """What a person may give. A criterion for people alone may ask for what a trial lacks, such as a trajectory."""
+    is_optional = criterion.scored_by == "human" and NOT_APPLICABLE not in criterion.values
+    return (*criterion.values, NOT_APPLICABLE) if is_optional else criterion.values
+
+
+def spellings(raters: Iterable[str]) -> dict[str, str]:
+    """Each person's first spelling, by the folded name: `ann` and `Ann` are one person."""
+    found: dict[str, str] = {}
+    for rater in raters:
+        found.setdefault(folded(rater), rater)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +68,17 @@ class Job:
     @cached_property
     def id(self) -> str:
         return key(self.name)
+
+    @cached_property
+    def running(self) -> int:
+        """How many of its trials a controller is working on, or will come to."""
+        return sum(trial.is_running for trial in self.stored.trials)
+
+    @cached_property
+    def unfinished(self) -> int:
+        """How many of its trials were under way, or waiting, when its controller stopped."""
+        causes = [trial.unscored.code for trial in self.stored.trials if trial.unscored]
+        return causes.count("unfinished") if isinstance(self.stored.record, JobRecord) else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,38 +149,72 @@ class TrialView:
         """Each judge's latest verdict on the form's rubric. The reviewer is one of the judges."""
         return {rater: v for rater, v in self.verdicts if v.values and v.digests.get("rubric") == self.form.digest}
 
+    @cached_property
+    def criteria(self) -> dict[str, Criterion | None]:
+        """The form's, and any other that a judge ruled on: tampering, or one of another harness's rubric."""
+        ruled = (name for verdict in self.panel.values() for name in verdict.values)
+        return {name: self.form.criteria.get(name) for name in (*self.form.criteria, *ruled)}
+
+    @cached_property
+    def disputed(self) -> list[str]:
+        """The criteria on which the judges did not all give one value."""
+        given = [verdict.values for verdict in self.panel.values()]
+        return [name for name in self.criteria if len({values[name] for values in given if name in values}) > 1]
+
+    def scores_by(self, rater: str) -> list[PersonScore]:
+        name = folded(rater)
+        return [score for score in self.history if folded(score.rater) == name]
+
     def given(self, rater: str, *, sampled_only: bool = False) -> dict[str, Value]:
-        """A person's latest values."""
+        """A person's latest values, without those that they have withdrawn."""
         asked = self.form.for_people
-        return {
+        latest = {
             score.criterion: score.value
-            for score in self.history
-            if score.rater == rater and (score.sampled or not sampled_only)
-            if score.criterion in asked and score.value in asked[score.criterion].values
+            for score in self.scores_by(rater)
+            if score.criterion in asked and score.value in (None, *choices(asked[score.criterion]))
+            if score.sampled or not sampled_only
         }
+        return {name: value for name, value in latest.items() if value is not None}
 
     def scored_by(self, rater: str, *, sampled_only: bool = False) -> bool:
         return bool(self.history) and len(self.given(rater, sampled_only=sampled_only)) == len(self.form.for_people)
 
+    def was_drawn_for(self, rater: str) -> bool:
+        return any(score.sampled for score in self.scores_by(rater))
+
     @cached_property
     def people(self) -> list[str]:
-        return list(dict.fromkeys(score.rater for score in self.history))
+        """Those who have a score on it."""
+        return [rater for rater in spellings(score.rater for score in self.history).values() if self.given(rater)]
+
+    @cached_property
+    def counted(self) -> list[str]:
+        """Those whose scores count: they have filled the whole card, or a file gave just these scores."""
+        return [
+            rater
+            for rater in self.people
+            if self.scored_by(rater) or any(score.via == "import" for score in self.scores_by(rater))
+        ]
 
     @cached_property
     def samplers(self) -> frozenset[str]:
         return frozenset(rater for rater in self.people if self.scored_by(rater, sampled_only=True))
 
+    def ratings(self, people: Iterable[str]) -> dict[str, Values]:
+        """By rater: the judges' and these people's."""
+        judges = {rater: v.values for rater, v in self.panel.items() if v.rubric}
+        return {
+            rater: numbers({name: value for name, value in values.items() if name in self.form.criteria})
+            for rater, values in (judges | {name: self.given(name) for name in people}).items()
+        }
+
     @cached_property
     def attempt(self) -> Attempt:
-        form = self.form
-        given = {rater: v.values for rater, v in self.panel.items()} | {name: self.given(name) for name in self.people}
-        ratings = {
-            rater: numbers({name: value for name, value in values.items() if name in form.criteria})
-            for rater, values in given.items()
-        }
+        form, ratings = self.form, self.ratings(self.counted)
         sampled = self.samplers if self.in_sample else frozenset()
         forfeit = form.minimum if self.result.failure and not self.verdicts else None
-        return Attempt(self.name, self.task, self.model, form.scales, ratings, sampled, forfeit)
+        skipped = tuple((r, name) for r in self.counted for name in self.given(r) if name not in ratings[r])
+        return Attempt(self.name, self.task, self.model, form.scales, ratings, sampled, forfeit, skipped)
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,6 +229,12 @@ class Catalog:
     cases: Sequence[TrialView]
     """The validations' planted cases, which are never ranked."""
     problems: Sequence[str]
+    version: str = field(default_factory=lambda: token_hex(8), init=False)
+    """Differs for each state of the folder, so that a page can tell when it is out of date."""
+
+    @cached_property
+    def raters(self) -> dict[str, str]:
+        return spellings(rater for trial in self.trials for rater in trial.people)
 
     @cached_property
     def by_id(self) -> dict[str, TrialView]:

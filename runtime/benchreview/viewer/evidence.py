@@ -9,19 +9,20 @@ from functools import cached_property
 from pathlib import Path
 
 from benchreview.common import files
-from benchreview.common.errors import BenchError, explain
-from benchreview.jobs.subjects import evidence_of, subject_of
+from benchreview.common.errors import BenchError, Fault, explain
+from benchreview.jobs.subjects import evidence_of, stand_in, subject_of
 from benchreview.review.blind import blind
 from benchreview.review.citations import find_quote
 from benchreview.review.evidence import Evidence
 from benchreview.sandbox import Member, folder_members
-from benchreview.store import ReviewDir
+from benchreview.store import ReviewDir, TrialDir
 from benchreview.store.reader import check_inside, check_tree
 from benchreview.store.records import Citation, ReviewReport
-from benchreview.store.snapshot import Snapshot
+from benchreview.store.snapshot import FILES, Entry, Snapshot, within
 from benchreview.task.rubric import Rubric, load_rubric
 from benchreview.task.trajectory import Trajectory
 from benchreview.viewer.catalog import TrialView, key
+from benchreview.viewer.publishing import Censor
 from benchreview.web import Recording
 
 TRAJECTORY = "trial/trajectory.txt"
@@ -36,7 +37,8 @@ _MAKERS = (
 class Review:
     rater: str
     report: ReviewReport
-    folder: ReviewDir
+    folder: ReviewDir | None
+    """None for another harness's review."""
     later: str | None
     """The name of the later review's folder."""
     counts: bool
@@ -53,6 +55,10 @@ class Listed:
     """Under /evidence."""
     status: str
     member: Member
+    before: Member | None = None
+    """The image's version of a changed file, if it was kept."""
+    why: str = ""
+    """Why it comes first: contested, cited or named in the prompt."""
 
     @property
     def original(self) -> str:
@@ -66,6 +72,15 @@ def as_text(trajectory: Trajectory) -> str:
     return files.valid_text("\n\n".join(step.render() for step in trajectory.steps))
 
 
+def _outputs_only(trajectory: Trajectory) -> str:
+    """The lines of `as_text` in their places, with all but the tools' results left blank."""
+    steps = []
+    for step in trajectory.steps:
+        said = step.model_copy(update={"observation": None}).render()
+        steps.append("\n" * said.count("\n") + step.render().removeprefix(said))
+    return files.valid_text("\n\n".join(steps))
+
+
 def names_to_hide(trial: TrialView) -> list[str]:
     """Each way in which the work might name its maker, the longest first."""
     maker = trial.result.model or trial.result.agent
@@ -74,9 +89,13 @@ def names_to_hide(trial: TrialView) -> list[str]:
 
 
 class TrialEvidence:
-    def __init__(self, root: Path, trial: TrialView, *, blinded: bool = False) -> None:
-        """A blinded one holds no review, and `hide` takes the model's name out of its text."""
+    def __init__(self, root: Path, trial: TrialView, *, blinded: bool = False, public: bool = False) -> None:
+        """A blinded one holds no review, and `hide` takes the model's name out of its text.
+
+        A public one holds only what may be published.
+        """
         self.root, self.trial, self.blinded = root, trial, blinded
+        self.censor = Censor(trial) if public else None
         self.problems: list[str] = []
         self.notes: list[str] = []
         """What another harness did not save."""
@@ -84,35 +103,71 @@ class TrialEvidence:
         self.trajectory: Trajectory | None = None
         self.recording: Recording | None = None
         self.own: dict[str, Member] = {}
-        with self._noting_problems():
-            check_tree(root, trial.folder.path)
-            self._gather()
+        if not self.is_withheld:
+            with self._noting_problems():
+                check_tree(root, trial.folder.path)
+                self._gather()
+
+    @property
+    def is_withheld(self) -> bool:
+        return bool(self.censor and self.censor.is_answer)
 
     @contextmanager
     def _noting_problems(self) -> Iterator[None]:
         try:
             yield
         except (BenchError, OSError) as error:
-            self.problems.append("Some evidence cannot be read." if self.blinded else explain(error).message)
+            if (message := explain(error).message) not in self.problems:
+                self.problems.append(message)
 
     def _gather(self) -> None:
+        """Each kind of evidence is read by itself, so that a damaged one takes no other with it."""
         trial, folder = self.trial, self.trial.folder
         if trial.job.peer:
             self._scratch = tempfile.TemporaryDirectory(prefix="bench-view-")  # goes when this object does
             folder, notes = evidence_of(trial.job.peer, trial.result, Path(self._scratch.name), "/app")
             self.notes += notes
-        for name, path in (("web", folder.web), ("trial/verifier", folder.test_output(trial.result))):
-            self.own |= {member.path: member for member in folder_members(path, name)} if path.is_dir() else {}
+        for read in (self._read_trajectory, self._read_snapshot, self._read_test_output, self._read_recording):
+            with self._noting_problems():
+                read(folder)
+
+    def _read_trajectory(self, folder: TrialDir) -> None:
         if folder.trajectory.is_file():
             found = files.read_model(Trajectory, folder.trajectory)
             self.trajectory = blind(found) if self.blinded else found
             self.own[TRAJECTORY] = Member.of(TRAJECTORY, as_text(self.trajectory))
-        if folder.snapshot.is_dir():
-            # A web task's judges get no workspace and no trajectory. A person does.
-            subject = replace(subject_of(trial.result, trial.form.task, folder, []), web=folder.web / "left out")
-            self.evidence = Evidence.gather(subject, trial.form.rubric or _default_rubric())
-            self.own |= self.evidence.own
+
+    def _read_snapshot(self, folder: TrialDir) -> None:
+        result, form = self.trial.result, self.trial.form
+        if not folder.snapshot.is_dir() or (result.is_running and not result.agent_run):
+            return
+        absent = folder.path / "left out"
+        subject = subject_of(result, form.task or (None if self.trajectory else stand_in()), folder, [])
+        # A web task's judges get no workspace and no trajectory. A person does.
+        subject = replace(
+            subject, web=absent, verifier=absent, trajectory=subject.trajectory if self.trajectory else absent
+        )
+        rubric = form.rubric or _default_rubric()
+        try:
+            self.evidence = Evidence.gather(subject, rubric)
+        except (BenchError, OSError):  # the list of files may still be whole
+            self.evidence = Evidence(subject, rubric, Snapshot.load(folder.snapshot))
+            raise
+        self.own |= self.evidence.own
+        stored = [e for e in self.snapshot.entries.values() if e.stored == "here" and e.size] if self.snapshot else []
+        if any(e.kind == "file" for e in stored):
+            end = max(e.offset + e.size for e in stored if e.kind == "file")
+            if (folder.snapshot / FILES).stat().st_size < end:
+                raise Fault("file_cut", f"{folder.snapshot / FILES}: shorter than recorded")
+
+    def _read_test_output(self, folder: TrialDir) -> None:
+        if (path := folder.test_output(self.trial.result)).is_dir():
+            found = folder_members(path, "trial/verifier")
+            self.own |= {member.path: member for member in (self.censor.test_output(found) if self.censor else found)}
+
+    def _read_recording(self, folder: TrialDir) -> None:
         if folder.web.is_dir():
+            self.own |= {member.path: member for member in folder_members(folder.web, "web")}
             self.recording = Recording.read(folder.web)
 
     @property
@@ -131,46 +186,75 @@ class TrialEvidence:
     def reviews(self) -> list[Review]:
         found = []
         for rater, verdict in [] if self.blinded else self.trial.verdicts:
-            folder, later = ReviewDir(Path(str(verdict.source)).parent), verdict.review_job
+            folder = ReviewDir(Path(verdict.source).parent) if isinstance(verdict.source, str) else None
             with self._noting_problems():
-                check_inside(self.root, folder.report)
-                report = files.read_model(ReviewReport, folder.report)
-                found.append(Review(rater, report, folder, later, self.trial.panel.get(rater) is verdict))
+                if folder:
+                    check_inside(self.root, folder.report)
+                report = verdict.report()
+                if self.censor:
+                    report = self.censor.review(report, set(filter(self.find, _cited_by(report))))
+                found.append(Review(rater, report, folder, verdict.review_job, self.trial.panel.get(rater) is verdict))
         return found
 
     @cached_property
     def listing(self) -> list[Listed]:
-        """The workspace's files: first what the agent added, changed or deleted, from the top folder down."""
-        if not (self.evidence and (snapshot := self.snapshot)):
+        """The snapshot's files: first those that matter to the verdict, then the other changes, then the rest."""
+        if not ((evidence := self.evidence) and (snapshot := self.snapshot)):
             return []
-        unchanged = (
-            entry for entry in snapshot.entries.values() if entry.kind != "dir" and entry.status == "unchanged"
-        )
-        return [
-            Listed(self.evidence.place(e.path, original=e.status == "deleted"), e.status, snapshot.member(e))
-            for e in (*sorted(snapshot.changes(), key=lambda entry: entry.path.count("/")), *unchanged)
-        ]
+        contested = set() if self.blinded else {item.path for item in self.trial.result.isolation.contested}
+        named = {word.rstrip(".") for word in re.findall(r"[\w./-]+", evidence.subject.task.prompt)}
+
+        def listed(entry: Entry) -> Listed:
+            path = evidence.place(entry.path, original=entry.status == "deleted")
+            before = snapshot.originals.get(entry.path) if entry.status == "changed" else None
+            is_named = not named.isdisjoint((entry.path, entry.path.removeprefix(f"{snapshot.workspace}/")))
+            why = "contested" if entry.path in contested else "cited" if path in self.cited else "named" * is_named
+            kept = before and before.kind in ("file", "link") and before.stored != "nowhere"
+            return Listed(
+                path, entry.status, snapshot.member(entry), snapshot.member(before) if before and kept else None, why
+            )
+
+        def order(item: Listed) -> tuple[bool, int, bool, int]:
+            first = ("contested", "cited", "named", "").index(item.why)
+            outside = not within(item.member.path, [snapshot.workspace])
+            return item.status == "unchanged", first, outside, item.member.path.count("/")
+
+        unchanged = (e for e in snapshot.entries.values() if e.kind != "dir" and e.status == "unchanged")
+        found = map(listed, (*snapshot.changes(), *unchanged))
+        return sorted((item for item in found if self._allows(item.path, item.member)), key=order)
+
+    def _allows(self, path: str, member: Member) -> bool:
+        return not self.censor or self.censor.allows(path, member, self.snapshot)
 
     def under(self, folder: str) -> list[Listed]:
-        own = self.own.items()
-        return [Listed(path, "", member) for path, member in own if path.startswith(folder) and member.kind == "file"]
+        found = (Listed(path, "", member) for path, member in self.own.items() if path.startswith(folder))
+        return sorted((item for item in found if item.member.kind == "file"), key=lambda item: item.path.count("/"))
 
     def find(self, path: str) -> Member | None:
-        own = self._transcripts if path.startswith("reviews/") else self.own
-        member = own.get(path) or (self.evidence.find(path) if self.evidence else None)
-        if member and member.kind != "dir":
-            return member
-        return next((item.member for item in self.listing if item.path == path), None)  # such as a link to a folder
+        if path.startswith("reviews/"):
+            return Member.of(path, as_text(found)) if (found := self._transcripts.get(path)) else None
+        member = self.own.get(path) or (self.evidence.find(path) if self.evidence else None)
+        if not (member and member.kind != "dir" and self._allows(path, member)):
+            member = self._link(path)
+        return member
+
+    def _link(self, path: str) -> Member | None:
+        """The link itself, where it leads to a folder or to something that is not published."""
+        if not ((evidence := self.evidence) and (snapshot := self.snapshot)):
+            return None
+        links = (snapshot.member(e) for e in (*snapshot.entries.values(), *snapshot.changes()) if e.kind == "link")
+        at = (link for link in links if path in (evidence.place(link.path), evidence.place(link.path, original=True)))
+        return next((link for link in at if self._allows(path, link)), None)
 
     @cached_property
-    def _transcripts(self) -> dict[str, Member]:
+    def _transcripts(self) -> dict[str, Trajectory]:
+        """None is published, since a reviewer reads the test."""
         found = {}
-        for review in self.reviews:
-            with self._noting_problems():
-                check_inside(self.root, review.folder.trajectory)
-                if review.folder.trajectory.is_file():
-                    text = as_text(files.read_model(Trajectory, review.folder.trajectory))
-                    found[review.transcript] = Member.of(review.transcript, text)
+        for review in [] if self.censor else self.reviews:
+            if review.folder and review.folder.trajectory.is_file():
+                with self._noting_problems():
+                    check_inside(self.root, review.folder.trajectory)
+                    found[review.transcript] = files.read_model(Trajectory, review.folder.trajectory)
         return found
 
     @cached_property
@@ -188,19 +272,23 @@ class TrialEvidence:
 
     @cached_property
     def cited(self) -> set[str]:
-        checks = (check for review in self.reviews for check in review.report.checks.values())
-        return {citation.file for check in checks for citation in check.evidence if citation.file}
+        return {path for review in self.reviews for path in _cited_by(review.report)}
 
     def locate(self, review: Review, citation: Citation) -> tuple[str, int | None] | None:
         """The file and line that a citation leads to. A command's output is in the reviewer's own transcript."""
         if citation.output is not None:
-            transcript = self.find(review.transcript)
-            return (review.transcript, find_quote(citation.output, transcript.chunks())) if transcript else None
+            if not (transcript := self._transcripts.get(review.transcript)):
+                return None
+            return review.transcript, find_quote(citation.output, [_outputs_only(transcript).encode()])
         return (citation.file, citation.line) if citation.file and self.find(citation.file) else None
 
     def shots(self, prefix: str) -> list[Listed]:
         found = [item for item in self.under(f"web/{prefix}") if item.path.endswith(".png")]
         return sorted(found, key=lambda item: [part.zfill(6) for part in re.split(r"[-.]", item.path)])
+
+
+def _cited_by(report: ReviewReport) -> set[str]:
+    return {citation.file for check in report.checks.values() for citation in check.evidence if citation.file}
 
 
 def _default_rubric() -> Rubric:

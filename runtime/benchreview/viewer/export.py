@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchreview.common.errors import Refusal
 from benchreview.viewer.library import Library
+from benchreview.viewer.publishing import is_answer
 from benchreview.viewer.scores import with_jobs
 from benchreview.viewer.site import Site
 
@@ -17,11 +18,17 @@ MARKER = ".benchreview-site"
 class Exported:
     files: int
     signed_by: str | None
+    trials: int
+    """Those whose work is published."""
+    answers: int
+    """The oracle's trials and validations' cases, of which only the scores are published."""
+    problems: list[str]
 
 
 def export_site(library: Library, out: Path) -> Exported:
     """`out` is new, empty or an earlier export. In that one, what the export did not write stays, such as .git."""
-    with_jobs(library)
+    if not library.read().validations:
+        with_jobs(library)
     if out.exists() and (not out.is_dir() or (any(out.iterdir()) and not (out / MARKER).exists())):
         raise Refusal("exists", f"{out}: is neither empty nor an earlier export. Choose another folder.")
     out.mkdir(parents=True, exist_ok=True)
@@ -33,9 +40,11 @@ def export_site(library: Library, out: Path) -> Exported:
             shutil.rmtree(out / name, ignore_errors=True)
         for made in Path(scratch).iterdir():
             made.replace(out / made.name)
-    board = site.board(site.catalog())
+    board = site.board(catalog := site.catalog())
     signature = board.signature(board.default_metric())
-    return Exported(count, signature.name if signature else None)
+    answers = sum(map(is_answer, catalog.by_id.values()))
+    problems = list(dict.fromkeys([*catalog.problems, *site.problems]))
+    return Exported(count, signature.name if signature else None, len(catalog.by_id) - answers, answers, problems)
 
 
 def _write(site: Site, folder: Path) -> int:

@@ -11,6 +11,7 @@ from benchreview.store.journal import Journal, Record
 from benchreview.store.loader import Loader, is_job
 from benchreview.store.people import PersonScore, scores_of
 from benchreview.store.reader import Reader, check_inside
+from benchreview.store.validation import FILE as VALIDATION
 from benchreview.viewer import queue
 from benchreview.viewer.catalog import Catalog, Job, TrialView
 from benchreview.viewer.scan import Scan
@@ -18,12 +19,12 @@ from benchreview.viewer.scan import Scan
 
 class Library:
     def __init__(self, path: Path) -> None:
-        """`path` is a folder of jobs, one job, or a later review, which stands for its job."""
+        """`path` is a folder of jobs, one job, a validation, or a later review, which stands for its job."""
         if not path.is_dir():
             raise Refusal("no_job", f"{path}: not a folder" if path.exists() else f"{path}: no such folder")
         reviews = ReviewJobDir(path)
         self.path = path = reviews.job() if reviews.record.is_file() else path.resolve()
-        self._only = path.name if is_job(path) else None
+        self._only = path.name if is_job(path) or (path / VALIDATION).is_file() else None
         self.root = path.parent if self._only else path
         self._results, self._people = Reader(self.root), Reader(self.root)
         self._catalog: Catalog | None = None

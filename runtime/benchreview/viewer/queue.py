@@ -36,7 +36,7 @@ def settled(trials: Sequence[TrialView]) -> Iterator[TrialView]:
 
 def next_random(trials: Sequence[TrialView], rater: str) -> TrialView | None:
     """A trial that was picked by hand is asked again when it is drawn: leaving it out would bias the sample."""
-    return next((trial for trial in trials if trial.scorable and rater not in trial.samplers), None)
+    return next((t for t in trials if t.scorable and not t.scored_by(rater, sampled_only=True)), None)
 
 
 def next_disputed(trials: Sequence[TrialView], rater: str, after: str | None = None) -> TrialView | None:

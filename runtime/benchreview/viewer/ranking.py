@@ -30,6 +30,7 @@ class Row:
     judged: int
     labels: int
     unscored: int
+    running: int
     cost: float | None
     """The agent's, for one trial."""
 
@@ -50,14 +51,15 @@ def _row(model: str, trials: Sequence[TrialView]) -> Row:
         },
         judged=len(judged),
         labels=corrected.labels if corrected else 0,
-        unscored=totals.unscored,
+        unscored=totals.unscored - totals.running,
+        running=totals.running,
         cost=None if cost is None else cost / len(trials),
     )
 
 
-def _value(trial: TrialView, metric: str) -> float | None:
+def value_of(trial: TrialView, metric: str) -> float | None:
     if metric == "pass":
-        return float(trial.result.status == "passed")
+        return None if trial.result.is_running else float(trial.result.status == "passed")
     if metric == "reward":
         return trial.result.rewards.reward if trial.result.rewards else None
     return trial.judges_score
@@ -103,7 +105,7 @@ class Board:
         table: dict[str, dict[str, float]] = {}
         for task, own in grouped(self.trials, lambda trial: trial.task).items():
             for model, trials in grouped(own, lambda trial: trial.model).items():
-                if values := [value for trial in trials if (value := _value(trial, metric)) is not None]:
+                if values := [value for trial in trials if (value := value_of(trial, metric)) is not None]:
                     table.setdefault(task, {})[model] = fmean(values)
         return table
 
@@ -140,9 +142,9 @@ class Board:
                     trial.folder_name,
                     trial.model,
                     trial.result.status,
-                    _value(trial, "reward"),
+                    value_of(trial, "reward"),
                     trial.form.digest,
-                    trial.attempt.ratings,
+                    trial.ratings(trial.people),
                     trial.in_sample,
                 )
                 for trial in self.trials
@@ -180,5 +182,7 @@ def sign(library: Library, job_id: str | None, metric: str, seen: str, name: str
             raise Refusal("stale", "The scores have changed since this page was loaded. Reload it, and look again.")
         if metric not in board.metrics:
             raise Refusal("no_ranking", "There is no such ranking to sign.")
+        if (signed := board.signature(metric)) and (signed.name, signed.note) == (name, note):
+            return
         models = board.order(metric)
         library.add(board.journal, [SignOff(name=name, note=note, ranked_by=metric, models=models, scores=seen)])

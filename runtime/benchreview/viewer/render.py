@@ -1,6 +1,8 @@
 """Templates, and the little formatting that they need. Everything that they print is escaped."""
 
+import operator
 import re
+import shlex
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
@@ -15,10 +17,11 @@ from benchreview.analysis.summary import summarize
 from benchreview.store.usage import Usage
 from benchreview.task import trajectory
 from benchreview.task.rubric import Criterion, Value
-from benchreview.viewer import text
-from benchreview.viewer.catalog import key
+from benchreview.viewer import diffs, text
+from benchreview.viewer.catalog import choices, key
 from benchreview.viewer.evidence import TRAJECTORY
-from benchreview.viewer.ranking import METRICS
+from benchreview.viewer.ranking import METRICS, value_of
+from benchreview.web.survey import SHOT_TIMES
 
 HERE = Path(__file__).parent
 POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; base-uri 'none'; form-action 'none'"
@@ -40,7 +43,7 @@ def shortcuts(criterion: Criterion) -> dict[str, Value]:
     spare = iter("qwertyuioadgzcvbm")
     fixed: dict[Value, str] = {"pass": "p", "fail": "f", "not_applicable": "x", 0.5: "h"}
     fixed |= {digit: str(digit) for digit in range(10)}
-    return {fixed.get(value) or next(spare, f"click {place}"): value for place, value in enumerate(criterion.values)}
+    return {fixed.get(value) or next(spare, f"click {place}"): value for place, value in enumerate(choices(criterion))}
 
 
 def _figure(value: float | None, form: str = ".1f") -> str:
@@ -91,6 +94,9 @@ _templates.filters |= {
     "when": _when,
     "key": key,
     "text": trajectory.as_text,
+    "diff": diffs.diff,
+    "quoted": lambda path: shlex.quote(str(path)),
+    "score": value_of,
     "excerpt": text.excerpt,
     "page_of": text.page_of,
     "image_suffix": text.image_suffix,
@@ -98,11 +104,13 @@ _templates.filters |= {
     "total": Usage.sum,
     "summary": partial(summarize, ""),
 }
+_templates.tests["contains"] = operator.contains
 _templates.globals |= {
     "METRICS": METRICS,
     "MIN_LABELS": MIN_LABELS,
     "POLICY": POLICY,
     "SANDBOX": SANDBOX,
+    "SHOT_TIMES": SHOT_TIMES,
     "TRAJECTORY": TRAJECTORY,
 }
 

@@ -66,14 +66,23 @@ class _Found:
         effort = record.options.agent.effort if isinstance(record, JobRecord) else None
         return (result.model or result.agent) + (f" ({effort})" if effort else ""), result.agent
 
+    def named_verdicts(self, raters: Mapping[tuple[str, str], str]) -> list[tuple[str, Verdict]]:
+        """A judge's later verdict replaces its earlier one. A case's repeats all stand, so each gets a number."""
+        named = [(raters[_rater(verdict)], verdict) for verdict in self.verdicts]
+        if not isinstance(self.job.record, Validation):
+            return named
+        names = [name for name, _ in named]
+        return [
+            (f"{name}, repeat {names[: place + 1].count(name)}" if names.count(name) > 1 else name, verdict)
+            for place, (name, verdict) in enumerate(named)
+        ]
+
 
 def _found_in(jobs: Sequence[Job]) -> list[_Found]:
     found = []
     for job in jobs:
         stored, scores = job.stored, judges_scores(job.stored)
-        for trial in stored.trials:
-            given = [verdict for verdict in stored.verdicts[trial.trial_name] if isinstance(verdict.source, str)]
-            found.append(_Found(job, trial, given, scores.get(trial.trial_name)))
+        found += [_Found(job, t, stored.verdicts[t.trial_name], scores.get(t.trial_name)) for t in stored.trials]
     return found
 
 
@@ -105,7 +114,11 @@ class Scan:
         known = [trial for job in jobs for trial in job.stored.trials]
         if self.only:
             tasks = {trial.task_name for trial in known}
-            validations = [job for job in validations if any(case.task_name in tasks for case in job.stored.trials)]
+            validations = [
+                job
+                for job in validations
+                if job.name == self.only or any(case.task_name in tasks for case in job.stored.trials)
+            ]
         else:
             names = {trial.trial_name for trial in known}
             loader.problems += [
@@ -143,7 +156,9 @@ class Scan:
         applied: dict[tuple[Job, str], dict[tuple[str, bool], Verdict]] = {}
         for item in found:
             own = applied.setdefault(item.graded_by, {})
-            own |= {(v.digests.get("rubric", ""), bool(v.review_job)): v for v in item.verdicts if v.values}
+            own |= {
+                (v.digests.get("rubric", ""), bool(v.review_job)): v for v in item.verdicts if v.values and v.rubric
+            }
         judged = {job for (job, _), verdicts in applied.items() if verdicts}
         if judged:  # a job in which no trial left anything to judge is ranked too
             judged |= {item.job for item in found} - {item.job for item in found if not item.result.failure}
@@ -157,7 +172,7 @@ class Scan:
                 model=models[item.entrant],
                 result=item.result,
                 form=forms[item.graded_by],
-                verdicts=[(rater_names[_rater(verdict)], verdict) for verdict in item.verdicts],
+                verdicts=item.named_verdicts(rater_names),
                 judges_score=item.judges_score,
             )
             for item in found

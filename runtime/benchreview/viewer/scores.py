@@ -10,7 +10,7 @@ from benchreview.jobs.score_table import folded, format_scores, is_sampled, rate
 from benchreview.store.people import PersonScore, Via, scores_of
 from benchreview.task.rubric import Criterion, Value
 from benchreview.viewer import queue
-from benchreview.viewer.catalog import Catalog, Job, TrialView
+from benchreview.viewer.catalog import NOT_APPLICABLE, Catalog, Job, TrialView, choices
 from benchreview.viewer.library import Library
 
 
@@ -39,20 +39,21 @@ def with_jobs(library: Library) -> Catalog:
 
 def is_drawn(catalog: Catalog, trial: TrialView, rater: str) -> bool:
     """Whether the random sample has come to this trial, for this person."""
-    return rater in trial.samplers or queue.next_random(catalog.trials, rater) is trial
+    return trial.was_drawn_for(rater) or queue.next_random(catalog.trials, rater) is trial
 
 
-def save_score(library: Library, trial_id: str, rater: str, criterion: str, value: Value, via: Via) -> None:
+def save_score(library: Library, trial_id: str, rater: str, criterion: str, value: Value | None, via: Via) -> None:
+    """A `value` of None withdraws the score."""
     with library.lock:
         catalog = library.read(rescan=False)
         trial = catalog.by_id.get(trial_id)
         if not trial or not trial.scorable:
             raise Refusal("bad_score", "there is no such trial to score")
-        if criterion not in trial.form.for_people or value not in trial.form.for_people[criterion].values:
+        if criterion not in trial.form.for_people or value not in (None, *choices(trial.form.for_people[criterion])):
             raise Refusal("bad_score", "the rubric has no such criterion or value for a person to give")
         if via == "random" and not is_drawn(catalog, trial, rater):
             raise Refusal("bad_score", "the random sample has not drawn this trial. Open the queue again.")
-        sampled = via == "random" or rater in trial.samplers
+        rater, sampled = catalog.raters.get(folded(rater), rater), via == "random" or trial.was_drawn_for(rater)
         score = PersonScore(
             trial=trial.folder_name, criterion=criterion, rater=rater, value=value, via=via, sampled=sampled
         )
@@ -74,7 +75,7 @@ def import_scores(path: Path, table: Path) -> Imported:
     library, counts = Library(path), Imported()
     catalog = with_jobs(library)
     trials = {folded(trial.name): trial for trial in catalog.trials}
-    raters = {folded(rater): rater for trial in catalog.trials for rater in trial.people}
+    raters = dict(catalog.raters)
     new: dict[Job, list[PersonScore]] = {}
     seen: dict[tuple[TrialView, str, str], tuple[Value, int]] = {}
     for row in read_table(table, ("trial", "criterion", "rater", "value"), ("max", "sampled")):
@@ -91,7 +92,7 @@ def import_scores(path: Path, table: Path) -> Imported:
         earlier, line = seen.setdefault((trial, criterion.name, rater), (value, row.line))
         if earlier != value:
             raise row.refusal(f"{rater} gives {criterion.name} of {trial.name} another value on line {line}")
-        sampled = is_sampled(row) or rater in trial.samplers
+        sampled = is_sampled(row) or trial.was_drawn_for(rater)
         if line != row.line or trial.given(rater, sampled_only=sampled).get(criterion.name) == value:
             counts.unchanged += 1
             continue
@@ -127,7 +128,7 @@ def _value(row: Row, criterion: Criterion) -> Value | None:
     if row["max"] and row.number("max") != top:
         raise row.refusal(f"the top score of {criterion.name} is {top:g}, not {row['max']}")
     if (number := value_of(row, top)) is None:
-        return "not_applicable" if row["value"] and "not_applicable" in criterion.values else None
+        return NOT_APPLICABLE if row["value"] and NOT_APPLICABLE in choices(criterion) else None
     value = number if criterion.scored else {0.0: "fail", 1.0: "pass"}.get(number)
     if value not in criterion.values:
         allowed = ", ".join(step if isinstance(step, str) else f"{step:g}" for step in criterion.values)

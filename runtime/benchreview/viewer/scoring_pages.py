@@ -1,6 +1,9 @@
 """The pages on which a person scores. They get blinded evidence and no catalog, and print nothing else of a trial."""
 
-from benchreview.analysis.agreement.attempts import grouped
+import json
+
+from benchreview.analysis.agreement import MIN_LABELS
+from benchreview.analysis.agreement.attempts import grouped, numbers
 from benchreview.viewer import queue
 from benchreview.viewer.render import Page
 from benchreview.viewer.scores import is_drawn
@@ -11,16 +14,20 @@ MODES = {"random": "Random sample", "disputed": "Most disputed first", "chosen":
 
 def start(site: Site, rater: str) -> Page:
     trials = [trial for trial in site.catalog().trials if trial.scorable]
-    labels = [sum(trial.in_sample for trial in own) for own in grouped(trials, lambda trial: trial.model).values()]
+    models = grouped(trials, lambda trial: trial.model).values()
+    labels = [sum(trial.in_sample for trial in own) for own in models]
     return site.render(
         "score/index.html",
         "queue.html",
         catalog=None,
         total=len(trials),
-        sampled=sum(rater in trial.samplers for trial in trials),
+        sampled=sum(trial.scored_by(rater, sampled_only=True) for trial in trials),
         scored=sum(trial.scored_by(rater) for trial in trials),
         disputed=sum(trial.attempt.dispute > 0 and not trial.scored_by(rater) for trial in trials),
         labels=labels,
+        have=sum(min(count, MIN_LABELS) for count in labels),
+        needed=sum(min(len(own), MIN_LABELS) for own in models),
+        too_small=sum(len(own) < MIN_LABELS for own in models),
     )
 
 
@@ -50,9 +57,17 @@ def form(site: Site, rater: str, trial_id: str, mode: str) -> Page:
     )
 
 
+def stored(site: Site, rater: str, trial_id: str, mode: str) -> Page:
+    """What the card must show."""
+    given = site.find(trial_id).given(rater, sampled_only=mode == "random")
+    return Page(json.dumps({"rater": rater, "given": given}).encode(), "application/json")
+
+
 def reveal(site: Site, rater: str, trial_id: str) -> Page:
     """The model and the judges' scores, once the person has given all of theirs."""
     trial = site.find(trial_id)
     if not trial.scored_by(rater):
         raise Missing
-    return site.render(f"score/{trial_id}/reveal.html", "reveal.html", trial=trial, work=site.work(trial, False))
+    work, mine = site.work(trial, False), trial.given(rater)
+    apart = trial.attempt.apart(numbers(mine))
+    return site.render(f"score/{trial_id}/reveal.html", "reveal.html", trial=trial, work=work, mine=mine, apart=apart)

@@ -7,10 +7,9 @@ import secrets
 import socket
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Literal
 
 import uvicorn
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
@@ -22,8 +21,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from benchreview.common import files
 from benchreview.common.errors import BenchError, Refusal, explain
+from benchreview.jobs.score_table import folded
 from benchreview.task.rubric import Value
-from benchreview.viewer import live, scoring_pages
+from benchreview.viewer import live, requests, rulings, scoring_pages
 from benchreview.viewer.library import Library
 from benchreview.viewer.ranking import sign
 from benchreview.viewer.render import POLICY, Page
@@ -34,21 +34,6 @@ PORT = 8765
 MAX_BODY_BYTES = 2**16
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin", "Cache-Control": "no-store"}
-
-
-class _Score(BaseModel):
-    trial: str
-    criterion: str
-    value: Value
-    mode: Literal["random", "disputed", "chosen"]
-
-
-class _Signature(BaseModel):
-    job: str
-    metric: str
-    seen: str
-    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-    note: Annotated[str, StringConstraints(strip_whitespace=True, max_length=5000)] = ""
 
 
 class Guard:
@@ -90,10 +75,16 @@ def make_app(library: Library, name: str = "") -> Starlette:
             try:
                 await run_in_threadpool(write, kind.model_validate_json(body))
             except ValidationError as error:
-                raise Refusal("bad_request", "; ".join(files.problems(error))) from None
+                ours = [str(each["ctx"]["error"]) for each in error.errors() if each["type"] == "value_error"]
+                raise Refusal("bad_request", " ".join(ours) or "; ".join(files.problems(error))) from None
             return Response(status_code=204)
 
         return Route(path, endpoint, methods=["POST"])
+
+    def score(sent: requests.Withdrawal, value: Value | None = None) -> None:
+        if sent.rater is not None and folded(sent.rater) != folded(rater):
+            raise Refusal("other_rater", f"this page scores as {sent.rater}, but the viewer now runs as {rater}.")
+        save_score(library, sent.trial, rater, sent.criterion, value, sent.mode)
 
     def next_trial(request: Request) -> Response:
         mode, after = request.url.path.rpartition("/")[2], request.query_params.get("after")
@@ -118,8 +109,17 @@ def make_app(library: Library, name: str = "") -> Starlette:
         return PlainTextResponse(files.valid_text(named.message), 400 if isinstance(named, Refusal) else 500, _HEADERS)
 
     routes = [
-        writing("/api/score", _Score, lambda s: save_score(library, s.trial, rater, s.criterion, s.value, s.mode)),
-        writing("/api/sign", _Signature, lambda s: sign(library, s.job, s.metric, s.seen, s.name, s.note)),
+        writing("/api/score", requests.Score, lambda s: score(s, s.value)),
+        writing("/api/withdraw", requests.Withdrawal, score),
+        writing(
+            "/api/overrule",
+            requests.Overrule,
+            lambda r: rulings.rule(library, r.trial, r.seen, r.values, r.name, r.why),
+        ),
+        writing("/api/undo", requests.Undo, lambda r: rulings.undo(library, r.trial, r.seen, r.name)),
+        reading("/api/version", lambda: Page(site.catalog().version.encode(), "text/plain")),
+        reading("/score/{trial_id}/{mode}.json", partial(scoring_pages.stored, site, rater)),
+        writing("/api/sign", requests.Signature, lambda s: sign(library, s.job, s.metric, s.seen, s.name, s.note)),
         Route(f"/live/{site.secret}/{{area}}/{{trial}}/{{path:path}}", live_file),
         Route("/score/random", next_trial),
         Route("/score/disputed", next_trial),

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from benchreview.analysis.agreement import Agreement, analyse
 from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.agreement.comparison import against_people
+from benchreview.common.errors import BenchError
 from benchreview.jobs.score_table import format_scores
 from benchreview.store.usage import Usage
 from benchreview.store.validation import Validation
-from benchreview.viewer import live, plots, text
+from benchreview.viewer import arithmetic, attention, diffs, live, plots, rulings, text
 from benchreview.viewer.catalog import Catalog, Job, TrialView
 from benchreview.viewer.evidence import TrialEvidence
 from benchreview.viewer.library import Library
@@ -33,13 +35,19 @@ class Site:
         self._frozen = None if rater else library.read()
         self._board = lru_cache(4)(board_of)
         self._agreement: Callable[[Catalog], Agreement] = lru_cache(1)(lambda catalog: analyse(catalog.attempts))
-        self.work = lru_cache(4)(lambda trial, blinded: TrialEvidence(library.root, trial, blinded=blinded))
+        self._work = lru_cache(4)(self._read_work)
+        self.problems: dict[str, None] = {}
+        """The evidence that could not be read, in the order in which it was met."""
         self._routes: dict[str, Callable[..., Page]] = {
             r"index\.html": self.leaderboard,
             rf"board/(\w+)-({'|'.join(METRICS)})\.html": self.leaderboard,
             r"job/(\w+)\.html": self.leaderboard,
             r"jobs\.html": self.jobs,
             r"trials\.html": self.trials,
+            r"grid\.html": self.grid,
+            r"attention\.html": self.attention,
+            r"compare/(\w+)-(\w+)\.html": self.compare,
+            r"(trial|score)/(\w+)/(\w+)-diff\.html": self.diff,
             r"agreement\.html": self.agreement,
             r"scores\.csv": self.scores,
             r"validation/(\w+)\.html": self.validation,
@@ -66,6 +74,15 @@ class Site:
             raise Missing
         return trial
 
+    def work(self, trial: TrialView, blinded: bool) -> TrialEvidence:
+        """A running trial's evidence grows, so it is read anew each time."""
+        return (self._read_work if trial.result.is_running and self.rater else self._work)(trial, blinded)
+
+    def _read_work(self, trial: TrialView, blinded: bool) -> TrialEvidence:
+        work = TrialEvidence(self.library.root, trial, blinded=blinded, public=not self.rater)
+        self.problems |= dict.fromkeys(work.problems)
+        return work
+
     def render(self, path: str, template: str, **context: Any) -> Page:
         return render(path, template, rater=self.rater, **context)
 
@@ -75,6 +92,8 @@ class Site:
 
     def leaderboard(self, path: str, scope: str = "all", metric: str | None = None) -> Page:
         catalog = self.catalog()
+        if not catalog.jobs and catalog.validations and self.library.path == catalog.validations[0].path:
+            return self.validation(path, catalog.validations[0].id)
         job = None if scope == "all" else _one(catalog.jobs, scope)
         board = self.board(catalog, job)
         context = {"board": board, "job": job, "scope": scope, "metric": metric or board.default_metric()}
@@ -91,6 +110,23 @@ class Site:
         page = self.render(path, "trials.html", catalog=catalog, rows=rows)
         page.links += [f"trial/{trial.id}/index.html" for trial in catalog.trials]
         return page
+
+    def grid(self, path: str) -> Page:
+        catalog = self.catalog()
+        board = self.board(catalog)
+        tasks = grouped(sorted(catalog.trials, key=lambda trial: trial.name), lambda trial: trial.task)
+        cells = {task: grouped(own, lambda trial: trial.model) for task, own in tasks.items()}
+        metric = "judges" if board.default_metric() in ("judges", "corrected") else "reward"
+        models = [row.model for _, row in board.ranked(board.default_metric())]
+        return self.render(path, "grid.html", catalog=catalog, cells=cells, models=models, metric=metric)
+
+    def attention(self, path: str) -> Page:
+        catalog = self.catalog()
+        return self.render(path, "attention.html", catalog=catalog, questions=attention.waiting(catalog))
+
+    def compare(self, path: str, *trial_ids: str) -> Page:
+        works = [self.work(self.find(trial_id, rescan=True), False) for trial_id in trial_ids]
+        return self.render(path, "compare.html", catalog=self.catalog(rescan=False), works=works)
 
     def agreement(self, path: str) -> Page:
         catalog = self.catalog()
@@ -127,6 +163,10 @@ class Site:
             trial=trial,
             work=work,
             live=self.live_address(work),
+            sums=list(arithmetic.sums(trial)),
+            questions=list(attention.questions(trial)),
+            rulable=rulings.criteria_of(trial),
+            others=[other for other in catalog.trials if other.task == trial.task and other.id != trial.id],
             case=next((case for case in cases if case.trial == trial.folder_name), None),
             group=next((g for g in groups if any(a.trial_name == trial.folder_name for a in g.attempts)), None),
             validations=[job for job in catalog.validations if _covers(job, trial)],
@@ -140,11 +180,23 @@ class Site:
         context = {"name": name, "member": member, "page": int(page), "cited": name in work.cited}
         return self.render(path, "file.html", catalog=catalog, work=work, **context)
 
+    def diff(self, path: str, area: str, trial_id: str, file_key: str) -> Page:
+        work = self.work(self.find(trial_id), area == "score")
+        item = next((item for item in work.listing if item.path == work.paths.get(file_key)), None)
+        if not (item and item.before):
+            raise Missing
+        catalog = None if work.blinded else self.catalog(rescan=False)
+        lines = diffs.diff(item.before, item.member)
+        return self.render(path, "diff.html", catalog=catalog, work=work, item=item, lines=lines)
+
     def image(self, path: str, area: str, trial_id: str, file_key: str, suffix: str) -> Page:
         work = self.work(self.find(trial_id), area == "score")
         if not (name := work.paths.get(file_key)) or not (member := work.find(name)):
             raise Missing
-        return Page(member.read() if member.size <= MAX_IMAGE_BYTES else b"", text.IMAGE_TYPES[suffix])
+        content = b""
+        with suppress(BenchError, OSError):  # the trial's page names the damage
+            content = member.read() if member.size <= MAX_IMAGE_BYTES else b""
+        return Page(content, text.IMAGE_TYPES[suffix])
 
     def static(self, path: str, name: str, suffix: str) -> Page:
         if not (file := HERE / "static" / name).is_file():
@@ -166,12 +218,13 @@ def _table_row(trial: TrialView) -> dict[str, object]:
     attempt, result = trial.attempt, trial.result
     shared = [name for name in attempt.people if name in attempt.judges]
     sides = [attempt.score({name: side[name] for name in shared}) for side in (attempt.people, attempt.judges)]
+    person, panel = (None if side is None else round(100 * side, 1) for side in sides)
     shares = {
         "reward": result.rewards.reward if result.rewards else None,
         "judges": trial.judges_score,
         "dispute": attempt.dispute if len(trial.panel) > 1 else None,
-        "person": attempt.score(attempt.people),
-        "gap": None if sides[0] is None or sides[1] is None else sides[1] - sides[0],
+        "person": sides[0] if shared else attempt.score(attempt.people),
+        "panel": sides[1],
     }
     return {
         "id": trial.id,
@@ -186,5 +239,6 @@ def _table_row(trial: TrialView) -> dict[str, object]:
         "cost": Usage.sum(result.usage.values()).cost_usd,
         "divergent": bool(attempt.divergent),
         "sampled": trial.in_sample,
+        "gap": None if person is None or panel is None else round(panel - person, 1),
         **{name: None if share is None else round(100 * share, 1) for name, share in shares.items()},
     }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from benchreview.common.errors import BenchError
 from benchreview.sandbox import Member
 
 PAGE_LINES = 2000
@@ -21,6 +22,8 @@ class Excerpt:
     lines: list[tuple[int, str]]
     more: bool = False
     binary: bool = False
+    damaged: bool = False
+    """The stored copy cannot be read to its end."""
 
 
 def page_of(line: int | None) -> int:
@@ -38,11 +41,14 @@ def excerpt(member: Member, page: int = 1, count: int = PAGE_LINES, budget: int 
         return Excerpt([(1, member.target)])
     start, found = (page - 1) * count, []
     lines = islice(enumerate(_lines(member), 1), start, None)
-    for number, line in islice(lines, count):
-        room = max(budget, SHORT_LINE)
-        found.append((number, line.removesuffix("\r") if len(line) <= room else line[:room] + " [cut]"))
-        budget -= len(line)
-    return Excerpt(found, more=next(lines, None) is not None, binary=any("\0" in line for _, line in found[:20]))
+    try:
+        for number, line in islice(lines, count):
+            room = max(budget, SHORT_LINE)
+            found.append((number, line.removesuffix("\r") if len(line) <= room else line[:room] + " [cut]"))
+            budget -= len(line)
+        return Excerpt(found, more=next(lines, None) is not None, binary=any("\0" in line for _, line in found[:20]))
+    except (BenchError, OSError):
+        return Excerpt(found, damaged=True)
 
 
 def _lines(member: Member) -> Iterator[str]:

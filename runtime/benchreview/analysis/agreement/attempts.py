@@ -79,6 +79,8 @@ class Attempt:
     """The people who scored it because the random sample drew it."""
     forfeit: float | None = None
     """The score of an attempt that left the judges nothing to look at. It is ranked, and is no one's verdict."""
+    not_applicable: tuple[tuple[str, str], ...] = ()
+    """Each person and criterion with that answer. It counts in no figure, but it completes their scores."""
 
     @cached_property
     def judges(self) -> Values:
@@ -99,10 +101,13 @@ class Attempt:
 
     @cached_property
     def divergent(self) -> list[str]:
-        """The shared criteria on which the people and the judges are half the scale apart, or more."""
+        return self.apart(self.people)
+
+    def apart(self, values: Values) -> list[str]:
+        """The shared criteria on which these values and the judges' are half the scale apart, or more."""
         return [
             name
-            for name, value in self.people.items()
+            for name, value in values.items()
             if name in self.judges and round(2 * abs(value - self.judges[name]) - self.scales[name].span, DIGITS) >= 0
         ]
 

@@ -37,7 +37,7 @@ def too_little(report: Agreement, *, people: bool, judges: bool) -> Iterator[str
 
 
 def picked(scored: Sequence[Attempt]) -> Iterator[str]:
-    if 0 < (count := sum(not attempt.sampled for attempt in scored)) < len(scored):
+    if count := sum(not attempt.sampled for attempt in scored):
         yield f"{count} of the {len(scored)} attempts are not from the random sample, and may overstate the gaps."
 
 

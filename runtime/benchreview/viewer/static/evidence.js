@@ -1,41 +1,42 @@
-// The tabs of a trial's evidence, and the frame in which a graded page runs.
+// The tabs of a trial's evidence. The browser's history remembers the open one.
 "use strict";
-const panels = [...document.querySelectorAll("[role=tabpanel]")];
-const tabs = panels.map((panel, index) => {
-  const tab = Object.assign(document.createElement("button"), { role: "tab", textContent: panel.dataset.name });
-  tab.addEventListener("click", () => openTab(index));
-  return tab;
-});
-let openIndex = 0;
+const sections = [...document.querySelectorAll(".tabs")];
+const panelsOf = (section) => [...section.querySelectorAll("[role=tabpanel]")];
+const tabNames = () => [...new Set(sections.flatMap(panelsOf).map((panel) => panel.dataset.name))];
+let openName = history.state?.tab;
 
-function openTab(index) {
-  openIndex = (index + tabs.length) % tabs.length;
-  tabs.forEach((tab, place) => {
-    tab.ariaSelected = place === openIndex;
-    panels[place].hidden = place !== openIndex;
-  });
+// Two trials side by side turn their tabs together.
+function drawTabs() {
+  for (const section of sections) {
+    const panels = panelsOf(section);
+    const list = section.querySelector("[role=tablist]");
+    const open = panels.find((panel) => panel.dataset.name === openName) ?? panels[0];
+    if (list.textContent !== panels.map((panel) => panel.dataset.name).join("")) {
+      list.replaceChildren(...panels.map((panel) => Object.assign(document.createElement("button"), { role: "tab", textContent: panel.dataset.name })));
+    }
+    panels.forEach((panel, place) => {
+      panel.hidden = panel !== open;
+      list.children[place].ariaSelected = panel === open;
+    });
+  }
+  dispatchEvent(new Event("tabs"));
 }
 
-document.querySelector("[role=tablist]").append(...tabs);
-openTab(0);
+function openTab(name) {
+  openName = name;
+  history.replaceState({ tab: name }, "");
+  drawTabs();
+}
+
+addEventListener("click", ({ target }) => target.role === "tab" && openTab(target.textContent));
 addEventListener("keydown", (event) => {
   const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (step && !event.altKey && !event.metaKey && !event.ctrlKey) openTab(openIndex + step);
+  if (!step || event.altKey || event.metaKey || event.ctrlKey || event.target.matches("input, select")) return;
+  const names = tabNames();
+  openTab(names.at((Math.max(names.indexOf(openName), 0) + step) % names.length));
 });
-
-// A page starts only when asked, since it may loop for ever. It gets the size at which it was captured.
-document.querySelector(".live")?.addEventListener("click", ({ target, currentTarget: panel }) => {
-  const action = target.dataset.action;
-  if (!action) return;
-  if (action === "reload") return panel.querySelector("iframe").contentWindow.postMessage("bench:reload", "*");
-  panel.querySelector(".stage")?.remove();
-  for (const button of panel.querySelectorAll("button")) button.hidden = (button.dataset.action === "start") === (action === "start");
-  if (action === "stop") return;
-  const stage = Object.assign(document.createElement("div"), { className: "stage" });
-  const frame = Object.assign(document.createElement("iframe"), { title: "The graded page", sandbox: panel.dataset.sandbox });
-  frame.src = panel.dataset.address;
-  stage.append(frame);
-  panel.append(stage);
-  new ResizeObserver(() => (frame.style.transform = `scale(${stage.clientWidth / 1280})`)).observe(stage);
-  frame.focus();
+addEventListener("followed", () => {
+  openName ??= document.querySelector("[role=tab][aria-selected=true]").textContent;
+  drawTabs();
 });
+drawTabs();

@@ -33,5 +33,10 @@
     },
   });
   for (const name of ["RTCPeerConnection", "webkitRTCPeerConnection"]) delete window[name];
+  // A frame ignores autofocus, and does not get the keyboard by loading. A person who starts to type expects both.
+  addEventListener("DOMContentLoaded", () => {
+    window.focus();
+    if (document.activeElement === document.body) document.querySelector("[autofocus]")?.focus();
+  });
   addEventListener("message", ({ source, data }) => source === parent && data === "bench:reload" && location.reload());
 })();

@@ -1,7 +1,7 @@
 // The trial table. All rows are in the page, so that an exported site filters and sorts too. The address holds the state.
 "use strict";
 const STEP = 100;
-const rows = JSON.parse(document.getElementById("rows").textContent);
+let rows = [];
 const form = document.getElementById("filters");
 const table = document.getElementById("trials");
 const state = new URLSearchParams(location.search);
@@ -14,7 +14,7 @@ const SHOW = {
   waiting: (row) => row.person === null,
 };
 const collator = new Intl.Collator("en", { numeric: true });
-let limit = STEP;
+const limit = () => Number(state.get("rows")) || STEP;
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -34,9 +34,9 @@ function line(row) {
     "tr",
     {},
     element("th", {}, element("a", { href: `trial/${row.id}/index.html` }, row.name), row.divergent && pill("divergent")),
-    element("td", {}, row.model),
+    element("td", { className: "model" }, row.model),
     element("td", {}, pill(row.status), row.why && element("span", { className: "muted small" }, row.why)),
-    ...[row.reward, row.judges, row.dispute, row.person].map((value) => figure(value)),
+    ...[row.reward, row.judges, row.dispute, row.panel, row.person].map((value) => figure(value)),
     figure(row.gap, true),
     element("td", { className: "n" }, cost),
   );
@@ -58,29 +58,35 @@ function draw() {
     if (a === null || b === null) return (a === null) - (b === null); // what is missing comes last either way
     return (typeof a === "string" ? collator.compare(a, b) : a - b) * (down ? -1 : 1);
   });
-  table.tBodies[0].replaceChildren(...found.slice(0, limit).map(line));
-  for (const header of table.tHead.rows[0].cells) {
+  table.tBodies[0].replaceChildren(...found.slice(0, limit()).map(line));
+  for (const header of table.querySelectorAll("th[data-column]")) {
     header.ariaSort = header.dataset.column !== column ? null : down ? "descending" : "ascending";
   }
   const count = (number) => number.toLocaleString("en");
   document.getElementById("count").textContent = `${count(found.length)} of ${count(rows.length)}`;
   document.getElementById("shown").textContent = found.length
-    ? `Showing ${count(Math.min(limit, found.length))} of ${count(found.length)}. Scores are in points of 100.`
+    ? `Showing ${count(Math.min(limit(), found.length))} of ${count(found.length)}. Scores are in points of 100.`
     : "No trial matches.";
-  document.getElementById("more").hidden = found.length <= limit;
+  document.getElementById("more").hidden = found.length <= limit();
 }
 
 function change(name, value) {
+  state.delete("rows");
   value ? state.set(name, value) : state.delete(name);
   history.replaceState(null, "", `?${state}`);
-  limit = STEP;
 }
 
-for (const name of FACETS) {
-  const values = new Set([...rows.map((row) => row[name]), state.get(name)].filter(Boolean));
-  form.elements[name].append(...[...values].sort(collator.compare).map((value) => new Option(value, value)));
+function load() {
+  rows = JSON.parse(document.getElementById("rows").textContent);
+  for (const name of FACETS) {
+    const known = new Set([...form.elements[name].options].map((option) => option.value));
+    const values = new Set([...rows.map((row) => row[name]), state.get(name)].filter((value) => value && !known.has(value)));
+    form.elements[name].append(...[...values].sort(collator.compare).map((value) => new Option(value, value)));
+  }
+  for (const field of form.elements) field.value = state.get(field.name) ?? "";
+  draw();
 }
-for (const field of form.elements) field.value = state.get(field.name) ?? "";
+
 form.addEventListener("submit", (event) => event.preventDefault());
 form.addEventListener("input", ({ target }) => {
   change(target.name, target.value);
@@ -88,12 +94,14 @@ form.addEventListener("input", ({ target }) => {
 });
 table.tHead.addEventListener("click", ({ target }) => {
   const header = target.closest("th");
+  if (!header) return;
   change("down", (header.ariaSort ? header.ariaSort === "ascending" : header.classList.contains("n")) && "1");
   change("sort", header.dataset.column);
   draw();
 });
 document.getElementById("more").addEventListener("click", () => {
-  limit += 4 * STEP;
+  change("rows", limit() + 4 * STEP);
   draw();
 });
-draw();
+addEventListener("followed", load);
+load();

@@ -1,0 +1,102 @@
+"""What an export may hold. Anyone can read it, a future agent included, so it must not give a task's answer away."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from benchreview.sandbox import Member, folder_members
+from benchreview.store.records import Check, Citation, ReviewReport
+from benchreview.store.snapshot import Snapshot, within
+from benchreview.store.validation import Validation
+from benchreview.viewer.catalog import TrialView
+
+WITHHELD = "[not published]"
+RUN = 4
+"""So many words in a row from the test count as its text. A shorter line counts whole, if it has `LETTERS` letters."""
+LETTERS = 12
+MAX_TEXT_BYTES = 2**20
+"""A larger file is data. It is not searched for, and a test's output of that size is not published."""
+
+_WORD = re.compile(r"\w+")
+_OPEN = re.compile(r"(workspace|original|outside|outside-original|web|trial/trajectory)/.*|task/prompt\.md", re.DOTALL)
+Phrases = frozenset[tuple[str, ...]]
+
+
+def is_answer(trial: TrialView) -> bool:
+    """The oracle's work, or a validation's case. Most cases are the oracle's work, or that with one change."""
+    return trial.result.agent == "oracle" or isinstance(trial.job.record, Validation)
+
+
+def phrases(texts: Iterable[str]) -> Phrases:
+    found = set()
+    for line in (line for text in texts for line in text.splitlines()):
+        words = tuple(_WORD.findall(line))
+        if len(words) >= RUN or sum(map(len, words)) >= LETTERS:
+            found |= {words[start : start + RUN] for start in range(max(len(words) - RUN, 0) + 1)}
+    return frozenset(found)
+
+
+@lru_cache(8)
+def _test_phrases(folder: Path, digest: str) -> Phrases:
+    members = (m for m in folder_members(folder, "test") if m.kind == "file" and m.size <= MAX_TEXT_BYTES)
+    return phrases(m.read().decode(errors="replace") for m in members if not re.search(r"/rubrics?\.\w+$", m.path))
+
+
+def without(text: str, *secrets: Phrases) -> str:
+    """Each stretch of the text that repeats a phrase is replaced, whatever its spacing and punctuation."""
+    matches = list(_WORD.finditer(text))
+    words, stretches = tuple(match[0] for match in matches), list[list[int]]()
+    for start in range(len(words)):
+        ends = range(start + 1, min(start + RUN, len(words)) + 1)
+        if end := max((end for end in ends if any(words[start:end] in known for known in secrets)), default=0):
+            if stretches and start <= stretches[-1][1]:
+                stretches[-1][1] = max(end, stretches[-1][1])
+            else:
+                stretches.append([start, end])
+    edges = [0, *(at for start, end in stretches for at in (matches[start].start(), matches[end - 1].end())), None]
+    return WITHHELD.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
+class Censor:
+    """Decides for one trial. `TrialEvidence` passes every file and review through it, so no page can get round it."""
+
+    def __init__(self, trial: TrialView) -> None:
+        self.is_answer, task = is_answer(trial), trial.form.task
+        self._passed = bool(trial.result.test_run and trial.result.test_run.reward == 1)
+        self._test: Phrases = frozenset()
+        if task and task.test_dir and task.test_dir.is_dir() and not self.is_answer:
+            self._test = _test_phrases(task.test_dir, task.digest) - phrases([task.prompt])
+
+    def test_output(self, members: Iterable[Member]) -> Iterator[Member]:
+        """A test that fails prints its own text and the values that it wants, and so do the second runs of a pass."""
+        for member in members if self._passed else ():
+            if member.path == "trial/verifier/test-stdout.txt" and member.size <= MAX_TEXT_BYTES:
+                yield Member.of(member.path, without(member.read().decode(errors="replace"), self._test))
+
+    def allows(self, path: str, member: Member, snapshot: Snapshot | None) -> bool:
+        """Outside the snapshot's roots lie the agent's home folder, with its settings and tokens, and its packages."""
+        if member.path.startswith("/"):  # of the snapshot. This is where it really lies, after any links.
+            return bool(snapshot and within(member.path, snapshot.roots))
+        return bool(_OPEN.fullmatch(path)) or path in ("trial/trajectory.txt", "trial/verifier/test-stdout.txt")
+
+    def review(self, report: ReviewReport, shown: set[str]) -> ReviewReport:
+        """`shown` has the cited files that are published. Only a quote from one of those stays."""
+
+        def is_open(citation: Citation) -> bool:
+            return citation.file in shown and not (citation.file or "").startswith("trial/verifier/")
+
+        cited = [citation for check in report.checks.values() for citation in check.evidence]
+        quoted = phrases(c.quote or c.output or "" for c in cited if not is_open(c))
+
+        def words(text: str | None) -> str:
+            return WITHHELD if self.is_answer else without(text or "", self._test, quoted)
+
+        def censored(check: Check) -> Check:
+            of_test = any((c.file or "").startswith("task/") and not is_open(c) for c in check.evidence)
+            evidence = [c if is_open(c) else Citation(path=c.file or c.path, absent=c.absent) for c in check.evidence]
+            explanation = WITHHELD if of_test else words(check.explanation)
+            return check.model_copy(update={"explanation": explanation, "evidence": [] if self.is_answer else evidence})
+
+        checks = {name: censored(check) for name, check in report.checks.items()}
+        return report.model_copy(update={"summary": words(report.summary), "checks": checks, "repairs": []})

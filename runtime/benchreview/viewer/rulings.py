@@ -1,0 +1,46 @@
+"""What a person decides on a trial's page. Each does what its command does."""
+
+from collections.abc import Mapping
+
+from benchreview.common.errors import Refusal
+from benchreview.jobs.overrule import overrule, rulable, withdraw
+from benchreview.store.reader import check_tree
+from benchreview.store.records import JobRecord
+from benchreview.task.rubric import Criterion
+from benchreview.viewer.catalog import TrialView
+from benchreview.viewer.library import Library
+
+
+def criteria_of(trial: TrialView) -> list[Criterion]:
+    """Those on which a person can overrule. None of a peer's trial, or of one with no work."""
+    if not (isinstance(trial.job.stored.record, JobRecord) and trial.result.agent_run):
+        return []
+    grading = trial.job.stored.gradings.get(trial.folder_name)
+    rubric = source.rubric if (source := grading or trial.form.task) else None
+    return list(rulable(rubric if trial.result.reviewer else None).values())
+
+
+def _as_seen(library: Library, trial_id: str, seen: int) -> TrialView:
+    """`seen` is the number of facts behind the page that the person looked at."""
+    if not (trial := library.read().by_id.get(trial_id)) or not criteria_of(trial):
+        raise Refusal("no_trial", "There is no such trial to rule on.")
+    if trial.result.facts != seen:
+        raise Refusal("stale", "This trial has changed since the page was loaded. Reload it, and look again.")
+    check_tree(library.root, trial.folder.path)
+    return trial
+
+
+def _settings(values: Mapping[str, str]) -> list[str]:
+    if not (settings := [f"{name}={value}" for name, value in values.items() if value]):
+        raise Refusal("bad_request", "Choose a value for at least one criterion.")
+    return settings
+
+
+def rule(library: Library, trial_id: str, seen: int, values: Mapping[str, str], name: str, why: str) -> None:
+    with library.lock:
+        overrule(_as_seen(library, trial_id, seen).folder.path, _settings(values), name, why)
+
+
+def undo(library: Library, trial_id: str, seen: int, name: str) -> None:
+    with library.lock:
+        withdraw(_as_seen(library, trial_id, seen).folder.path, name, "")
