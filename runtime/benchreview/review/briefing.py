@@ -15,7 +15,7 @@ from benchreview.task.trajectory import Trajectory, as_text
 PROMPTS = Path(__file__).with_name("prompts")
 
 # The digest's bounds, in characters and lines.
-TASK_CHARS, TEST_CHARS, RESULT_CHARS, LISTED_STEPS = 12_000, 1_000, 120, 30
+TASK_CHARS, TEST_CHARS, RESULT_CHARS, LISTED_STEPS = 12_000, 1_000, 100, 16
 
 
 @cache

@@ -95,7 +95,8 @@ def _changed(snapshot: Snapshot, entry: Entry) -> tuple[str, str | None]:
         return _content(snapshot, entry, FILE_CHARS)
     before, after = old.splitlines(), new.splitlines()
     context = len(before) if len(old) + len(new) <= FILE_CHARS else 3
-    diff = "\n".join(list(difflib.unified_diff(before, after, n=context, lineterm=""))[2:])
+    rows = list(difflib.unified_diff(before, after, n=0 if _is_table(after) else context, lineterm=""))[2:]
+    diff = lines(rows, 3 * TABLE_LINES, "the file") if rows and _is_table(after) else "\n".join(rows)
     return ", as a diff from original/", start(diff or "[only its line ends differ]", FILE_CHARS, "the file")
 
 
@@ -106,11 +107,15 @@ def _content(snapshot: Snapshot, entry: Entry, most: int, form: str = "") -> tup
         return "are binary", None
     text = data.decode(errors="replace").rstrip()
     rows = text.splitlines()
-    if len(rows) > 5 * TABLE_LINES and all(re.fullmatch(r"[^A-Za-z]*", row) for row in rows[1:]):
+    if _is_table(rows):
         return f"{form}, its first lines", lines(rows[:TABLE_LINES], TABLE_LINES, "")
     if entry.size <= most:
         return form, text
     return f"{form}, the start of {entry.size:,} bytes", text[: most // 4]
+
+
+def _is_table(rows: list[str]) -> bool:
+    return len(rows) > 5 * TABLE_LINES and not any(re.search("[A-Za-z]", row) for row in rows[1:])
 
 
 def lines(rows: list[str], most: int, where: str) -> str:

@@ -61,8 +61,8 @@ def merge(earlier: Iterable[CaseResult], later: Sequence[CaseResult]) -> list[Ca
             if new.label == old.label and (new.source == old.source or new.work == old.work):
                 new.false_pass, new.false_fail = new.false_pass or old.false_pass, new.false_fail or old.false_fail
                 new.judged = new.judged or old.judged
-        if not alike:
-            merged.append(old.model_copy(update={"no_verdict": False}))
+        if not alike and (old.missed or not old.no_verdict):  # else it is as if untried
+            merged.append(old)
     return merged
 
 

@@ -104,7 +104,7 @@ def judge(results: list[CaseResult], limits: Limits) -> tuple[ValidationStatus, 
 
 
 def store(record: Record, task: Task, *, share: bool = False) -> None:
-    """A task that has a folder of records keeps it up to date. Those name no path of this machine."""
+    """A task that has a folder of records keeps it up to date."""
     name = f"{files.digest(record.key)}.json"
     files.write_json(files.cache_dir(FOLDER) / name, record)
     if share or (task.path / FOLDER).is_dir():
