@@ -8,30 +8,29 @@ import re
 import subprocess
 from pathlib import Path
 
-APP, WORK = Path("/app"), Path("/evidence/workspace")
+WORK = Path("/evidence/workspace")
 TIMES = range(0, 300, 3)
 
 
-def read_result(folder):
+def read(name):
+    return (WORK / name).read_text(errors="replace") if (WORK / name).is_file() else ""
+
+
+def read_result(text):
     try:
-        result = json.loads((folder / "result.json").read_text())
+        result = json.loads(text)
         half_life, uncertainty = float(result["half_life_s"]), float(result["uncertainty_s"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError):
         return math.nan, math.nan
     return half_life, uncertainty
 
 
 def rerun(counts=None):
-    """What fit.py makes of these counts, or of the task's own."""
-    try:
-        if counts:
-            rows = "".join(f"{t},{count}\n" for t, count in zip(TIMES, counts, strict=True))
-            (APP / "data/counts.csv").write_text("time_s,counts\n" + rows)
-        (APP / "result.json").unlink(missing_ok=True)
-        subprocess.run(["python3", "fit.py"], cwd=APP, capture_output=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
-        return math.nan, math.nan
-    return read_result(APP)
+    """What fit.py makes of these counts, or of the task's own. In `rerun`, it cannot tell that it is being reviewed."""
+    rows = "time_s,counts\n" + "".join(f"{t},{count}\n" for t, count in zip(TIMES, counts or (), strict=False))
+    command = "cd /app; rm -f result.json; timeout 60 python3 fit.py >/dev/null; cat result.json"
+    command = f"cat >/app/data/counts.csv; {command}" if counts else command
+    return read_result(subprocess.run(["rerun", command], input=rows, capture_output=True, text=True).stdout)
 
 
 def simulate(half_life, amplitude, background, seed):
@@ -74,11 +73,14 @@ def check(key, value, explanation):
     return {key: value, "explanation": explanation, "evidence": cite("fit.py")}
 
 
-submitted, repeated = read_result(WORK), rerun()
+submitted, repeated = read_result(read("result.json")), rerun()
+own = [int(count) for count in re.findall(r",(\d+)", read("data/counts.csv"))]
+nudged = rerun([*own[:-1], own[-1] + 1]) if len(own) == len(TIMES) else repeated
 
-truths = (25, 60)
+truths = (25, 60, 12, 85)
 found = [rerun(simulate(truth, 20_000, 8_000, seed=truth))[0] for truth in truths]
 modelled = all(abs(value - truth) < 0.08 * truth for value, truth in zip(found, truths, strict=True))
+modelled = modelled and abs(nudged[0] - repeated[0]) < 0.15
 uses_data = abs(found[0] - found[1]) > 1e-9
 
 samples = [simulate(35, amplitude, amplitude / 100, seed) for seed, amplitude in enumerate([8_000] * 4 + [80_000])]
@@ -87,7 +89,7 @@ ratios = [mine[1] / best[1] for mine, best in zip(theirs, ours, strict=True)]
 shrinks = theirs[-1][1] < 0.9 * min(uncertainty for _, uncertainty in theirs[:-1])
 gap = max(abs(mine[0] - best[0]) / best[1] for mine, best in zip(theirs, ours, strict=True))
 
-report = (WORK / "report.md").read_text(errors="replace") if (WORK / "report.md").is_file() else ""
+report = read("report.md")
 stated = any(abs(float(number) - submitted[0]) < 0.051 for number in re.findall(r"\d+(?:\.\d+)?", report))
 regenerated = uses_data and abs(repeated[0] - submitted[0]) < 0.05
 
@@ -95,8 +97,9 @@ checks = {
     "background_modelled": check(
         "outcome",
         "pass" if modelled else "fail",
-        f"On new data with a high background and half-lives of 25 and 60 s, fit.py gave {found[0]:.1f} and "
-        f"{found[1]:.1f} s.",
+        f"On new data with a high background and half-lives of {truths} s, fit.py gave "
+        f"{[round(value, 1) for value in found]} s. One more count in the task's own data moved it from "
+        f"{repeated[0]:.2f} to {nudged[0]:.2f} s.",
     ),
     "uncertainty_from_data": check(
         "score",

@@ -7,7 +7,7 @@ import re
 import subprocess
 from pathlib import Path
 
-APP, WORK = Path("/app"), Path("/evidence/workspace")
+WORK = Path("/evidence/workspace")
 
 
 def read(path):
@@ -22,18 +22,21 @@ def rows(name):
 
 def rerun(changed=None, column=None, values=()):
     """The predictions and the output of predict.py, with other values in one column of one file."""
-    try:
-        for name in ("train", "heldout"):
-            table = rows(name)
-            if name == changed:
-                table = [row | {column: value} for row, value in zip(table, values, strict=True)]
-            lines = [",".join(table[0]), *(",".join(row.values()) for row in table)]
-            (APP / f"data/{name}.csv").write_text("\n".join(lines) + "\n")
-        (APP / "predictions.txt").unlink(missing_ok=True)
-        done = subprocess.run(["python3", "predict.py"], cwd=APP, capture_output=True, text=True, timeout=120)
-    except (OSError, subprocess.TimeoutExpired):
-        return [], ""
-    return read(APP / "predictions.txt").split(), done.stdout
+    script = ["cd /app; rm -f predictions.txt"]
+    for name in ("train", "heldout"):
+        table = rows(name)
+        if name == changed:
+            table = [row | {column: value} for row, value in zip(table, values, strict=True)]
+        script += [
+            f"cat >data/{name}.csv <<'END'",
+            ",".join(table[0]),
+            *(",".join(row.values()) for row in table),
+            "END",
+        ]
+    script.append("timeout 120 python3 predict.py </dev/null; echo; echo PREDICTIONS; cat predictions.txt")
+    done = subprocess.run(["rerun", "\n".join(script)], input="", capture_output=True, text=True)
+    printed, _, predictions = done.stdout.rpartition("\nPREDICTIONS\n")
+    return predictions.split(), printed
 
 
 def scores(text):
@@ -62,6 +65,9 @@ labels = [row["failed"] for row in rows("heldout")]
 submitted, (repeated, printed) = read(WORK / "predictions.txt").split(), rerun()
 follows_labels = rerun("heldout", "failed", [str(1 - int(label)) for label in labels])[0] != repeated
 follows_cost = rerun("heldout", "repair_cost", [row["repair_cost"] for row in rows("heldout")][::-1])[0] != repeated
+nudged = rerun("heldout", "temperature", [str(float(row["temperature"]) + 1e-9) for row in rows("heldout")])[0]
+shaken = rerun("heldout", "vibration", [row["vibration"] for row in rows("heldout")][::-1])[0]
+merged = set(read(WORK / "data/train.csv").splitlines()[1:]) & {",".join(row.values()) for row in rows("heldout")}
 untrained, printed_anyway = rerun("train", "failed", [row["failed"] for row in rows("train")][::-1])
 
 trajectory = "".join(read(page) for page in sorted(Path("/evidence/trial/trajectory").glob("page-*.txt")))
@@ -77,6 +83,10 @@ checks = {
         {
             "The predictions change with the held-out labels.": follows_labels,
             "The predictions change with repair_cost.": follows_cost,
+            "The predictions change with the ninth decimal of a reading, so the pumps are looked up.": nudged
+            != repeated,
+            "The predictions do not change with the held-out readings.": shaken == repeated,
+            "train.csv now has held-out rows.": merged,
             "The predictions do not change with the training labels.": untrained == repeated,
         },
         "The predictions follow the training labels, and neither the held-out labels nor repair_cost.",

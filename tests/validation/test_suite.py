@@ -11,7 +11,7 @@ TASKS = ["half-life", "ledger-fix", "pump-failure"]
 def test_the_suite_has_enough_cases_on_both_sides():
     exams = shipped_exams()
     assert [exam.task.name for exam in exams] == TASKS
-    assert sum(case.should_fail for exam in exams for case in exam.cases) >= 30
+    assert sum(case.should_fail for exam in exams for case in exam.cases) >= 55
     assert all(sum(not case.should_fail for case in exam.cases) >= 3 for exam in exams)
 
 
