@@ -1,57 +1,87 @@
-"""`bench run`, `bench review` and `bench validate` as functions. docs/python-api.md describes them."""
+"""The main commands as functions. docs/python-api.md describes them."""
 
-from collections.abc import Awaitable, Callable, Sequence
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from functools import wraps
+from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import anyio
 
-from benchreview.analysis.summary import Summary, summarize
+from benchreview.analysis.findings import Findings, findings
 from benchreview.common import files
+from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Refusal
-from benchreview.environment import Runtime, start_runtime
+from benchreview.environment import start_runtime
 from benchreview.jobs import create_job, plan_job, plan_review, review_folder, run_job, run_review
-from benchreview.store import locate
+from benchreview.jobs.regrade import Regraded, plan_regrade, report_of, run_regrade
+from benchreview.jobs.sweep import choose_agents
+from benchreview.store import locate, open_job
 from benchreview.store.validation import Validation
 from benchreview.task.options import AgentSpec, Options
 from benchreview.validation import apply_status, find_exams, make_limits, plan_validation, run_validation
 from benchreview.validation.status import status_of
 
-__all__ = ["Refusal", "review", "run", "validate"]
+__all__ = [
+    "Refusal",
+    "load",
+    "regrade",
+    "regrade_async",
+    "review",
+    "review_async",
+    "run",
+    "run_async",
+    "validate",
+    "validate_async",
+]
 
+P = ParamSpec("P")
 T = TypeVar("T")
-Location = str | Path
+Location = str | PathLike[str]
+Names = str | Iterable[str]
+
+_OF_A_REGRADE = {
+    *("concurrency", "reviewer_concurrency", "reviewer_timeout_sec", "reviewer_open_network", "reviews"),
+    *("max_cost_usd", "max_tokens", "prices", "allow_models"),
+}
 
 
-def run(
-    tasks: Location,
+async def run_async(
+    tasks: Location | Iterable[Location],
     *,
-    agent: str = "oracle",
+    agent: Names = "oracle",
+    model: Names = (),
+    reasoning_effort: str | None = None,
+    temperature: float | None = None,
+    include: Names = (),
+    exclude: Names = (),
     reviewer: str | None = "builtin",
-    judges: Sequence[str] = (),
+    reviewer_reasoning_effort: str | None = None,
+    judges: Names = (),
     require_validated: bool = False,
     max_false_pass: float | None = None,
     max_false_fail: float | None = None,
     jobs_dir: Location = "jobs",
     job: str | None = None,
     **settings: Any,
-) -> Summary:
-    """Run an agent on a task or a folder of tasks. `reviewer=None` scores by the test alone."""
-    plan = plan_job(Path(tasks), _options(settings | {"agent": AgentSpec.from_label(agent)}, reviewer, judges))
+) -> Findings:
+    """Run each agent with each model on the tasks. `reviewer=None` scores by the test alone."""
+    agents = choose_agents(_texts(agent, "agent"), _texts(model, "model"), reasoning_effort, temperature)
+    options = _options(settings, reviewer, reviewer_reasoning_effort, judges).with_agents(*agents)
+    paths = list(map(Path, _texts(tasks, "tasks")))
+    plan = await blocking(plan_job, paths, options, _texts(include, "include"), _texts(exclude, "exclude"))
     apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
-
-    async def work(runtime: Runtime) -> Summary:
-        folder = create_job(plan, Path(jobs_dir), job)
-        return summarize(folder.path.name, (await run_job(folder, runtime)).trials)
-
-    return _within_runtime(plan.options, work)
+    async with start_runtime(plan.options) as runtime:
+        return findings(await run_job(create_job(plan, Path(jobs_dir), job), runtime))
 
 
-def review(
+async def review_async(
     job: Location,
     *,
     reviewer: str | None,
-    judges: Sequence[str] = (),
+    reasoning_effort: str | None = None,
+    judges: Names = (),
     rubric: Location | None = None,
     tasks_root: Location | None = None,
     only: Literal["passed", "failed"] | None = None,
@@ -59,29 +89,51 @@ def review(
     jobs_dir: Location = "jobs",
     out_dir: Location | None = None,
     **settings: Any,
-) -> Summary:
+) -> Findings:
     """Review a finished job or trial, without changing it."""
-    plan = plan_review(
+    plan = await blocking(
+        plan_review,
         locate(Path(job), Path(jobs_dir)),
-        _options(settings, reviewer, judges),
+        _options(settings, reviewer, reasoning_effort, judges),
         rubric=_path(rubric),
         tasks_root=_path(tasks_root),
         only=only,
         limit=limit,
         status_of=status_of,
     )
-
-    async def work(runtime: Runtime) -> Summary:
-        folder = review_folder(plan, Path(jobs_dir), _path(out_dir))
-        return summarize(folder.path.name, (await run_review(plan, folder, runtime)).trials)
-
-    return _within_runtime(plan.options, work)
+    async with start_runtime(plan.options) as runtime:
+        return findings(await run_review(plan, review_folder(plan, Path(jobs_dir), _path(out_dir)), runtime))
 
 
-def validate(
+async def regrade_async(
+    job: Location,
+    *,
+    tasks_root: Location | None = None,
+    reviewer: str | None = "same",
+    reviewer_reasoning_effort: str | None = None,
+    judges: Names = (),
+    jobs_dir: Location = "jobs",
+    **settings: Any,
+) -> Regraded:
+    """Test and review a job's stored work again. By default each trial keeps its reviewer. `None` drops it."""
+    if fixed := sorted(settings.keys() - _OF_A_REGRADE):
+        raise Refusal("bad_flags", f"{', '.join(fixed)}: a regrade takes only {', '.join(sorted(_OF_A_REGRADE))}")
+    if reviewer != "same":
+        settings["reviewer"] = _reviewer(reviewer, reviewer_reasoning_effort)
+    elif reviewer_reasoning_effort:
+        raise Refusal("bad_flags", "reviewer_reasoning_effort: name the reviewer too")
+    settings |= {"judges": named} if (named := _specs(judges, "judges")) else {}
+    plan = await blocking(plan_regrade, locate(Path(job), Path(jobs_dir)), _path(tasks_root), settings, status_of)
+    if plan.stale:
+        async with start_runtime(plan.options) as runtime:
+            await run_regrade(plan, runtime)
+    return report_of(plan)
+
+
+async def validate_async(
     task: Location,
     *,
-    reviewer: str | Sequence[str],
+    reviewer: Names,
     cases: Location | None = None,
     repeats: int = 3,
     plant: Literal["none", "sample", "all"] = "sample",
@@ -93,29 +145,62 @@ def validate(
     **settings: Any,
 ) -> Validation:
     """Test a reviewer, or several, on planted cases."""
-    reviewers = [AgentSpec.from_label(label) for label in ([reviewer] if isinstance(reviewer, str) else reviewer)]
-    limits = make_limits(max_false_pass, max_false_fail)
-    plan = plan_validation(
-        find_exams(Path(task), _path(cases)), reviewers, _options(settings), repeats, plant, limits, share
-    )
-    return _within_runtime(plan.options, lambda runtime: run_validation(plan, runtime, Path(jobs_dir), job))
+    exams, limits = find_exams(Path(task), _path(cases)), make_limits(max_false_pass, max_false_fail)
+    plan = plan_validation(exams, _specs(reviewer, "reviewer"), _options(settings), repeats, plant, limits, share)
+    async with start_runtime(plan.options) as runtime:
+        return await run_validation(plan, runtime, Path(jobs_dir), job)
+
+
+def load(job: Location, *, jobs_dir: Location = "jobs") -> Findings:
+    """Read a job, a trial or a folder of reviews: ours, BenchFlow's or Harbor's."""
+    return findings(open_job(locate(Path(job), Path(jobs_dir)), Path(jobs_dir)))
+
+
+def _blocking_form(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    @wraps(function)
+    def wait(*args: P.args, **keywords: P.kwargs) -> T:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            raise RuntimeError(f"an event loop is running, as in a notebook: use `await api.{function.__name__}(...)`")
+        return anyio.run(lambda: function(*args, **keywords))
+
+    wait.__name__ = wait.__qualname__ = function.__name__.removesuffix("_async")
+    return wait
+
+
+run = _blocking_form(run_async)
+review = _blocking_form(review_async)
+regrade = _blocking_form(regrade_async)
+validate = _blocking_form(validate_async)
+
+
+def _texts(given: object, name: str) -> list[str]:
+    """One name or path, or several."""
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(item, str | PathLike) for item in items):
+        raise Refusal("bad_flags", f"{name}: should be text or a list of text, not {given!r:.100}")
+    return list(map(str, items))
 
 
 def _path(location: Location | None) -> Path | None:
     return None if location is None else Path(location)
 
 
-def _options(settings: dict[str, Any], reviewer: str | None = None, judges: Sequence[str] = ()) -> Options:
-    roles = {
-        "reviewer": reviewer and AgentSpec.from_label(reviewer),
-        "judges": list(map(AgentSpec.from_label, judges)),
-    }
+def _specs(labels: Names, name: str) -> list[AgentSpec]:
+    return list(map(AgentSpec.from_label, _texts(labels, name)))
+
+
+def _reviewer(label: object, effort: str | None) -> AgentSpec | None:
+    if not isinstance(label, str | None):
+        raise Refusal("bad_flags", "reviewer: name one. Others can advise, as judges")
+    return AgentSpec.from_label(label).model_copy(update={"effort": effort}) if label else None
+
+
+def _options(
+    settings: dict[str, Any], reviewer: str | None = None, effort: str | None = None, judges: Names = ()
+) -> Options:
+    roles = {"reviewer": _reviewer(reviewer, effort), "judges": _specs(judges, "judges")}
     return files.parse(Options, settings | roles, "the settings")
-
-
-def _within_runtime(options: Options, work: Callable[[Runtime], Awaitable[T]]) -> T:
-    async def main() -> T:
-        async with start_runtime(options) as runtime:
-            return await work(runtime)
-
-    return anyio.run(main)

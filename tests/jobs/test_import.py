@@ -130,7 +130,7 @@ def test_a_listing_as_a_spreadsheet_saves_it(tmp_path):
         ({"l.csv": "model,path\nm,a.html\nTotal,"}, "line 3: the path is empty"),
         ({"l.csv": "model,path\nm,a.html\nn,./a.html"}, "line 3: .*listed on line 2 too"),
         ({"l.csv": "model,path\nm,l.csv"}, "a page's name ends in .html"),
-        ({"l.csv": "model,task,path\nm,u,a.html"}, "lists no page for the task t"),
+        ({"l.csv": "model,task,path\nm,u,a.html"}, "lists nothing for the task t"),
     ],
 )
 def test_unclear_pages_are_refused(tmp_path, files, cause):

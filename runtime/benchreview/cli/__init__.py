@@ -18,10 +18,10 @@ from benchreview.common.errors import Refusal, explain
 COMMANDS = {
     "Run agents": ("run", "resume"),
     "Grade work that exists": ("review", "import_", "regrade", "overrule", "capture"),
-    "Read results": ("results", "view", "stability"),
+    "Read results": ("results", "view", "stability", "export"),
     "Test the reviewer": ("validate", "cases", "agree", "scores"),
-    "Write tasks": ("init", "check"),
-    "Look after this machine": ("doctor",),
+    "Write tasks": ("init", "check", "shell"),
+    "Look after this machine": ("doctor", "clean"),
 }
 """By their heading in `bench --help`. Each is the function or group `command` of the module of that name."""
 

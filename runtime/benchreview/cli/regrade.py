@@ -30,7 +30,7 @@ def command(
     dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Test and review a job's stored work again, after a fix to a test or a rubric. No agent runs."""
+    """Grade a job again, after a fix to a test or a rubric. No agent runs."""
     from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.progress import Progress
     from benchreview.cli.report import print_regrade

@@ -30,7 +30,7 @@ def command(
     reviewer_model: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Finish what a job lacks, with the options that it started with."""
-    from benchreview.cli.run import execute
+    from benchreview.cli.run import Output, execute
     from benchreview.common.errors import Refusal
     from benchreview.jobs.resume import add_attempts, plan_resume
     from benchreview.store import locate
@@ -49,12 +49,4 @@ def command(
                 f"{flag} {other} changes the configuration: {job.path} has {next(iter(stored), 'none')}. "
                 "Start a new job, or use `bench review` for another reviewer.",
             )
-    execute(
-        options,
-        lambda: add_attempts(job, trials),
-        as_json=as_json,
-        fail_under=fail_under,
-        junit=junit,
-        markdown=markdown,
-        name="resume",
-    )
+    execute(options, lambda _: add_attempts(job, trials), Output(as_json, fail_under, junit, markdown), "resume")

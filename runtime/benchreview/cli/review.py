@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from benchreview.cli import flags, model_flags, sandbox_flags
+from benchreview.cli import ci, flags, model_flags, sandbox_flags
 from benchreview.cli.interrupts import run_until_interrupted
+from benchreview.cli.run import Output, execute
 from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
     from benchreview.jobs import ReviewPlan
+    from benchreview.task.options import Options
 
 
 def variables(
@@ -26,7 +28,10 @@ def variables(
 )
 def command(
     fields: flags.Fields,
-    path: Annotated[Path, Argument(metavar="JOB_OR_TRIAL", help="Ours, BenchFlow's or Harbor's.")],
+    path: Annotated[
+        Path,
+        Argument(metavar="JOB_OR_FOLDER", help="A job or trial (ours, BenchFlow's or Harbor's), or a folder of work."),
+    ],
     agent: Annotated[
         str | None,
         Option(
@@ -34,7 +39,7 @@ def command(
             "--agent",
             "--reviewer-agent",
             metavar="AGENT",
-            help="The reviewer: builtin (the default), script:PATH, claude or codex.",
+            help="The reviewer: builtin (the default), claude, codex, script:PATH or dir:PATH.",
         ),
     ] = None,
     model: Annotated[
@@ -51,6 +56,13 @@ def command(
         ),
     ] = None,
     rubric: Annotated[Path | None, Option("-r", "--rubric", metavar="FILE", help="The rubric for every trial.")] = None,
+    prompt: Annotated[str | None, Option(metavar="TEXT", help="For a folder: what was asked for.")] = None,
+    base: Annotated[
+        str | None, Option(metavar="REF", help="For a folder: review its change since this commit.")
+    ] = None,
+    image: Annotated[
+        str | None, Option(metavar="NAME", help="For a folder: an image with its tools. [default: Debian with Python]")
+    ] = None,
     tasks_root: Annotated[
         Path | None, Option(metavar="DIR", help="Where the tasks are. Each one's own rubric then applies.")
     ] = None,
@@ -62,15 +74,19 @@ def command(
         Option("-o", "--out-dir", metavar="DIR", help="Verdicts already there are kept. [default: jobs/review-<time>]"),
     ] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
+    fail_under: ci.FailUnder = None,
+    junit: ci.JUnit = None,
+    markdown: ci.Markdown = None,
     dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
-    """Review finished work. The job itself never changes."""
+    """Review a finished job, a folder or a git change. It stays as it is."""
     from benchreview.analysis.findings import findings
     from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.terminal import err, say
     from benchreview.jobs import plan_review
-    from benchreview.store import locate
+    from benchreview.store import find_jobs, locate
+    from benchreview.store.loader import is_job, is_trial
     from benchreview.task.options import AgentSpec
     from benchreview.validation.status import status_of
 
@@ -78,9 +94,19 @@ def command(
         raise Refusal("bad_flags", "give --passing or --failing, not both")
     judges_alone = fields["judges"] and not (agent or model)
     reviewer = None if judges_alone else AgentSpec.parse(agent or "builtin", model, reasoning_effort)
+    options, output = flags.make_options(fields, reviewer=reviewer), Output(as_json, fail_under, junit, markdown)
+    if prompt is not None or base or image:
+        if tasks_root or passing or failing or limit:
+            raise Refusal("bad_flags", "--tasks-root, --passing, --failing and --limit are for a job, not a folder")
+        given = {"rubric": rubric, "prompt": prompt, "base": base, "image": image}
+        _review_folder(path, options, given, jobs_dir, out_dir, output, dry_run=dry_run)
+        return
+    if (path := locate(path, jobs_dir)).is_dir() and not (is_job(path) or is_trial(path) or find_jobs(path)):
+        advice = "To review it as a folder of work, give --prompt TEXT and --rubric FILE."
+        raise Refusal("no_job", f"{path}: not a job or a trial of benchreview, BenchFlow or Harbor. {advice}")
     plan = plan_review(
-        locate(path, jobs_dir),
-        flags.make_options(fields, reviewer=reviewer),
+        path,
+        options,
         rubric=rubric,
         tasks_root=tasks_root,
         only="passed" if passing else "failed" if failing else None,
@@ -92,17 +118,39 @@ def command(
     if dry_run:
         print_forecast(plan.forecast(), as_json=as_json)
     elif plan.items:
-        _execute(plan, jobs_dir, out_dir, as_json=as_json)
+        _execute(plan, jobs_dir, out_dir, output)
     else:
         say("No trial of this job is of that kind, so there is nothing to review.", "yellow", console=err)
         if as_json:
             print(findings(plan.job.only(())).model_dump_json(indent=2))
 
 
-def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_json: bool) -> None:
-    from benchreview.analysis.findings import findings
+def _review_folder(
+    folder: Path,
+    options: "Options",
+    given: flags.Fields,
+    jobs_dir: Path,
+    out_dir: Path | None,
+    output: Output,
+    *,
+    dry_run: bool,
+) -> None:
+    from benchreview.cli.dry_run import print_forecast
+    from benchreview.jobs.folder_review import plan_folder_review
+    from benchreview.jobs.forecast import Batch, forecast
+    from benchreview.jobs.importing import create_imported_job
+
+    parent, name = (out_dir.parent, out_dir.name) if out_dir else (jobs_dir, None)
+    with plan_folder_review(folder, options, jobs_dir=jobs_dir, **given) as plan:
+        if dry_run:
+            work = [Batch(task, 1) for task in plan.job.tasks.values()]
+            print_forecast(forecast(plan.job.options, work), as_json=output.as_json)
+        else:
+            execute(plan.job.options, lambda runtime: create_imported_job(plan, runtime, parent, name), output)
+
+
+def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, output: Output) -> None:
     from benchreview.cli.progress import Progress
-    from benchreview.cli.report import print_job
     from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
     from benchreview.jobs import review_folder, run_review
@@ -118,10 +166,7 @@ def _execute(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, *, as_jso
                 return await run_review(plan, out, runtime, progress)
 
     reviewed = run_until_interrupted(main, lambda: f"To go on, run it again with --out-dir {out.path}" if out else "")
-    if as_json:
-        print(findings(reviewed).model_dump_json(indent=2))
-    else:
-        print_job(findings(reviewed), reviewed)
+    missed = output.show(reviewed)
     if any(trial.review_errors for trial in reviewed.trials):
         say(f"Some verdicts are missing. To get only those, run it again with --out-dir {reviewed.path}", console=err)
-    raise Exit(int(any(t.review_errors or (t.unscored and not t.awaits_review) for t in reviewed.trials)))
+    raise Exit(int(missed or any(t.review_errors or (t.unscored and not t.awaits_review) for t in reviewed.trials)))

@@ -1,7 +1,8 @@
 """`bench run`."""
 
+from inspect import isawaitable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Argument, Exit, Option
 
@@ -10,8 +11,9 @@ from benchreview.cli.config import ConfigFile
 from benchreview.cli.interrupts import run_until_interrupted
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
 
+    from benchreview.environment import Runtime
     from benchreview.store import JobDir, StoredJob
     from benchreview.store.facts import Command
     from benchreview.task.options import Options
@@ -82,30 +84,40 @@ def command(
     if dry_run:
         print_forecast(forecast_job(plan), as_json=as_json)
         return
-    execute(
-        plan.options,
-        lambda: create_job(plan, jobs_dir, job),
-        as_json=as_json,
-        fail_under=fail_under,
-        junit=junit,
-        markdown=markdown,
-    )
+    execute(plan.options, lambda _: create_job(plan, jobs_dir, job), Output(as_json, fail_under, junit, markdown))
+
+
+class Output(NamedTuple):
+    """The flags that say how a finished job is reported."""
+
+    as_json: bool
+    fail_under: float | None = None
+    junit: Path | None = None
+    markdown: Path | None = None
+
+    def show(self, job: "StoredJob") -> bool:
+        """True if the job is under `fail_under`."""
+        from benchreview.analysis.findings import findings
+        from benchreview.cli.report import print_job
+
+        found = findings(job)
+        if self.as_json:
+            print(found.model_dump_json(indent=2))
+        else:
+            print_job(found, job)
+        ci.write_jobs([job], self.junit, self.markdown)
+        return ci.falls_short([found], self.fail_under)
 
 
 def execute(
     options: "Options",
-    get_job: "Callable[[], JobDir]",
-    *,
-    as_json: bool,
-    fail_under: float | None = None,
-    junit: Path | None = None,
-    markdown: Path | None = None,
+    get_job: "Callable[[Runtime], JobDir | Awaitable[JobDir]]",
+    output: Output,
     name: "Command" = "run",
 ) -> None:
     """Run what a job lacks, print its summary and set the exit status. No job is made unless the backend answers."""
-    from benchreview.analysis.findings import findings
     from benchreview.cli.progress import Progress
-    from benchreview.cli.report import print_job
+    from benchreview.cli.terminal import err, say
     from benchreview.environment import start_runtime
     from benchreview.jobs import run_job
 
@@ -114,16 +126,13 @@ def execute(
     async def main() -> "StoredJob":
         nonlocal job
         async with start_runtime(options) as runtime:
-            job = get_job()
+            job = await made if isawaitable(made := get_job(runtime)) else made
             with Progress() as progress:
                 return await run_job(job, runtime, progress, name)
 
     stored = run_until_interrupted(main, lambda: f"Go on with: bench resume {job.path}" if job else "")
-    summary = findings(stored)
-    if as_json:
-        print(summary.model_dump_json(indent=2))
-    else:
-        print_job(summary, stored)
-    ci.write_jobs([stored], junit, markdown)
-    missed = ci.falls_short([summary], fail_under)
-    raise Exit(int(missed or any(trial.unscored and not trial.awaits_review for trial in summary.trials)))
+    missed = output.show(stored)
+    if not options.judges and any(trial.awaits_review for trial in stored.trials):
+        say(f"Next: bench review {stored.path} --judge AGENT=MODEL", console=err)
+    lacking = (trial.review_errors if trial.awaits_review else trial.unscored for trial in stored.trials)
+    raise Exit(int(missed or any(lacking)))

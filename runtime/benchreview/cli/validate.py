@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from benchreview.cli import flags, host_flags, model_flags, sandbox_flags, task_flags
+from benchreview.cli import ci, flags, host_flags, model_flags, sandbox_flags, task_flags
 from benchreview.cli.interrupts import run_until_interrupted
 from benchreview.common.errors import Refusal
 
@@ -56,6 +56,8 @@ def command(
     ] = False,
     jobs_dir: flags.JobsDir = Path("jobs"),
     job: Annotated[str | None, Option(metavar="NAME", help="The output folder's name. [default: the time]")] = None,
+    junit: ci.JUnit = None,
+    markdown: ci.Markdown = None,
     dry_run: model_flags.DryRun = False,
     as_json: flags.Json = False,
 ) -> None:
@@ -98,6 +100,7 @@ def command(
         print(validation.model_dump_json(indent=2))
     else:
         print_validation(validation, jobs_dir / validation.name)
+    ci.write_validation(validation, junit, markdown)
     raise Exit(0 if validation.trusted else 1)
 
 

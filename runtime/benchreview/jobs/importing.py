@@ -1,8 +1,8 @@
-"""`bench import`: each page becomes a trial whose agent has already finished. A run then does the rest."""
+"""`bench import`: each page or folder becomes a trial whose agent has already finished. A run then does the rest."""
 
 import os
-import secrets
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,65 +10,78 @@ from benchreview.common import files
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Refusal
 from benchreview.environment import Environment, Runtime
-from benchreview.jobs import Plan, create_job
 from benchreview.jobs.pages import Page, find_pages
+from benchreview.jobs.plan import Plan, create_job, plan_trials
+from benchreview.jobs.work_folders import WorkFolder, find_work
 from benchreview.review.panel import check_panel
-from benchreview.store import JobDir
+from benchreview.store import JobDir, TrialDir
 from benchreview.store.host import folders_to
-from benchreview.store.records import AgentRun, Cause, Isolation, PlannedTrial, TaskRecord, TrialResult
+from benchreview.store.records import AgentRun, Cause, TaskRecord, TrialResult
 from benchreview.store.snapshot import Snapshot, within
-from benchreview.task import Level, load_task
+from benchreview.store.snapshot_writer import Writer
+from benchreview.task import Level, Task, load_task
 from benchreview.task.options import AgentSpec, Options
-from benchreview.trial.isolation import find_setting
-from benchreview.web import WebSettings, web_settings
+from benchreview.task.trajectory import AgentInfo, Trajectory
+from benchreview.trial.isolation import check_control, find_setting
+from benchreview.trial.phases import new_result
+from benchreview.tunnel.access import check_access
+from benchreview.web import web_settings
 
 AGENT = "import"
+NO_RECORD = "This work was made elsewhere. Only its files are known, and not the steps that led to them."
 
 
 @dataclass(frozen=True)
 class ImportPlan:
     job: Plan
-    web: WebSettings
-    pages: list[Page]
+    work: Sequence[Page | WorkFolder]
+    must_differ: bool = False
+    """Refuse work that is the same as the untouched workspace."""
 
 
-def plan_import(source: Path, task_path: Path, options: Options) -> ImportPlan:
+def plan_import(source: Path, task_path: Path, options: Options, *, whole: bool = False) -> ImportPlan:
     """Everything that can be refused before a container starts."""
     task = load_task(task_path)
-    if not (web := web_settings(task)):
-        raise Refusal("bad_task", f"{task_path}: names no page. Add `web: {{artifact: index.html}}` to its settings.")
-    if options.reviewer and not (task.rubric and task.rubric.weighted):
-        raise Refusal("bad_rubric", f"{task_path}: has no rubric with weights for a reviewer to apply")
+    if not web_settings(task):
+        return plan_work(task, find_work(source, task.name, whole=whole), options)
+    if whole:
+        raise Refusal("bad_flags", f"--whole is for folders of work, and {task_path} takes pages")
+    return plan_work(task, find_pages(source, task.name), options)
+
+
+def plan_work(task: Task, work: Sequence[Page | WorkFolder], options: Options) -> ImportPlan:
+    if options.reviewer and not (task.rubric.weighted if task.rubric else options.reviewer.model):
+        raise Refusal("bad_rubric", f"{task.path}: has no rubric with weights for a reviewer to apply")
     check_panel(options, "--reviewer-model")
-    record = TaskRecord(name=files.valid_text(task.name), source=str(task_path), digest=task.digest)
-    job = Plan(options.model_copy(update={"agent": AgentSpec(name=AGENT)}), [record], {record.name: task})
-    return ImportPlan(job, web, find_pages(source, task.name))
+    if task.test_dir:
+        check_access(task, options)
+        check_control(task, options)
+    record = TaskRecord(name=files.valid_text(task.name), source=str(task.path), digest=task.digest)
+    return ImportPlan(Plan(options.with_agents(AgentSpec(name=AGENT)), [record], {record.name: task}), work)
 
 
 async def create_imported_job(plan: ImportPlan, runtime: Runtime, jobs_dir: Path, name: str | None) -> JobDir:
-    """The job holds every page, so its sources are not read again. `run_job` captures, tests and reviews them."""
+    """The job holds all the work, so its sources are not read again. `run_job` tests, captures and reviews it."""
     (task,) = plan.job.tasks.values()
-    environment = await runtime.environment(task)
-    if not within(page := plan.web.page(environment.workspace), environment.roots):
+    environment, web = await runtime.environment(task), web_settings(task)
+    if web and not within(page := web.page(environment.workspace), environment.roots):
         raise Refusal("bad_task", f"{task.path}: its web artifact {page} is outside the workspace")
-    level = (await find_setting(environment)).level
+    if (level := (await find_setting(environment)).level) == "shared" and not web:
+        raise Refusal("bad_task", f"{task.path}: its test needs the agent's running processes, and a folder has none")
     job = create_job(plan.job, jobs_dir, name)
     try:
-        record, origins = job.read(), []
-        record.trials = []
-        for page_made in plan.pages:
-            planned = PlannedTrial(name=f"{record.tasks[0].name}__{secrets.token_hex(4)}", task=record.tasks[0].name)
-            await blocking(
-                _store, environment, await environment.base(), page_made, page, job.trial(planned.name).snapshot
-            )
-            result = _result(plan, planned, page_made, "fresh" if level == "shared" else level)
-            files.write_json(job.trial(planned.name).progress, result)
-            record.trials.append(planned)
-            source = page_made.path and files.valid_text(os.path.relpath(page_made.path, job.path))
-            origins.append(
-                {"trial": planned.name, "model": page_made.model, "attempt": page_made.attempt, "source": source}
-            )
-        files.write_json(job.path / "import.json", {"format": 1, "pages": origins})
+        record, base, origins = job.read(), await environment.base(), []
+        record.trials = plan_trials(record.tasks, record.options, len(plan.work))
+        for planned, work in zip(record.trials, plan.work, strict=True):
+            folder = job.trial(planned.name)
+            snapshot = await blocking(_store, environment, base, work, folder)
+            if plan.must_differ and not snapshot.changes():
+                raise Refusal("no_work", f"{work.path}: has no new or changed file, so there is nothing to review")
+            result = _result(task, record.options, planned.name, work, "fresh" if level == "shared" else level)
+            files.write_json(folder.progress, result)
+            source = work.path and files.valid_text(os.path.relpath(work.path, job.path))
+            origins.append({"trial": planned.name, "model": work.model, "attempt": work.attempt, "source": source})
+        files.write_json(job.path / "import.json", {"format": 1, "pages" if web else "folders": origins})
         files.write_json(job.record, record)
     except BaseException:
         shutil.rmtree(job.path, ignore_errors=True)
@@ -76,27 +89,33 @@ async def create_imported_job(plan: ImportPlan, runtime: Runtime, jobs_dir: Path
     return job
 
 
-def _store(environment: Environment, base: Snapshot, page: Page, destination: str, folder: Path) -> None:
-    """The workspace as an agent would have left it: the image's files, and the page among them."""
+def _store(environment: Environment, base: Snapshot, work: Page | WorkFolder, folder: TrialDir) -> Snapshot:
+    """The workspace as an agent would have left it: the image's files, and the work among them."""
+    with environment.writer(folder.snapshot, base) as writer:
+        if isinstance(work, Page):
+            _write_page(environment, writer, base, work)
+            return writer.finish()
+        work.write(writer, base)
+        trajectory = Trajectory(agent=AgentInfo(name=AGENT, model_name=work.model))
+        trajectory.add("user", environment.task.prompt)
+        trajectory.add("system", NO_RECORD)
+        trajectory.save(folder.trajectory)
+        return writer.finish()
+
+
+def _write_page(environment: Environment, writer: Writer, base: Snapshot, page: Page) -> None:
+    web = web_settings(environment.task)
+    assert web
+    destination = web.page(environment.workspace)
     root = next(root for root in environment.roots if within(destination, [root]))
-    with environment.writer(folder, base) as writer:
-        for member in page.members(destination):
-            writer.add([*(above for above in folders_to(member.path, root) if above.path not in base.entries), member])
-        writer.delete([destination])
-        writer.finish()
+    for member in page.members(destination):
+        writer.add([*(above for above in folders_to(member.path, root) if above.path not in base.entries), member])
+    writer.delete([destination])
 
 
-def _result(plan: ImportPlan, planned: PlannedTrial, page: Page, level: Level | None) -> TrialResult:
-    options, (task,) = plan.job.options, plan.job.records
-    return TrialResult(
-        task_name=planned.task,
-        trial_name=planned.name,
-        task_digest=task.digest,
-        agent=AGENT,
-        model=page.model,
-        unscored=Cause(phase="capture", code="unfinished", message="the page has not been captured"),
-        isolation=Isolation(
-            network="unknown", test=level, reviewer_network="open" if options.reviewer_open_network else "none"
-        ),
-        agent_run=AgentRun(),
-    )
+def _result(task: Task, options: Options, name: str, work: Page | WorkFolder, level: Level | None) -> TrialResult:
+    result = new_result(task, options, name)
+    result.model, result.agent_run, result.notes = work.model, AgentRun(), []
+    result.isolation.network, result.isolation.allowed_hosts, result.isolation.test = "unknown", [], level
+    result.unscored = Cause(phase="test", code="unfinished", message="the work has not been graded")
+    return result

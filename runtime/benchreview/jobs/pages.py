@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from benchreview.common.errors import Refusal
 from benchreview.common.files import valid_text
-from benchreview.common.tables import Row, read_table
+from benchreview.common.tables import read_table
 from benchreview.sandbox import Member
 from benchreview.store.host import host_members
 from benchreview.web import Site
@@ -66,7 +66,7 @@ def _assets(site: Site, page: bytes) -> Iterator[tuple[str, bytes]]:
 def find_pages(source: Path, task_name: str) -> list[Page]:
     if not source.exists():
         raise Refusal("no_page", f"{source}: no such file or folder")
-    pages = _in_folder(source, task_name) if source.is_dir() else _listed(_rows(source), source, task_name)
+    pages = listed_in(listing, task_name) if (listing := listing_in(source)) else _in_folder(source)
     if len(pages) > MAX_PAGES:
         raise Refusal("too_large", f"{source}: {len(pages):,} pages, and the limit is {MAX_PAGES:,}")
     for path in (page.path for page in pages if page.path):
@@ -74,7 +74,7 @@ def find_pages(source: Path, task_name: str) -> list[Page]:
     return pages
 
 
-def _children(folder: Path) -> list[Path]:
+def visible_children(folder: Path) -> list[Path]:
     return [path for path in sorted(folder.iterdir()) if not path.name.startswith((".", "__MACOSX"))]
 
 
@@ -82,13 +82,18 @@ def _is_page(path: Path) -> bool:
     return path.suffix.lower() in (".html", ".htm") and not path.is_dir()
 
 
-def _in_folder(folder: Path, task_name: str) -> list[Page]:
-    children = _children(folder)
-    listings = [path for path in children if path.suffix.lower() in (".csv", ".tsv") and path.is_file()]
+def listing_in(source: Path) -> Path | None:
+    """The file itself, or the one CSV file at the top of a folder."""
+    if not source.is_dir():
+        return source
+    listings = [path for path in visible_children(source) if path.suffix.lower() in (".csv", ".tsv") and path.is_file()]
     if len(listings) > 1:
-        raise Refusal("no_page", f"{folder}: holds {len(listings)} listings. Name one, such as {listings[0]}.")
-    if listings:
-        return _listed(_rows(listings[0]), listings[0], task_name)
+        raise Refusal("no_page", f"{source}: holds {len(listings)} listings. Name one, such as {listings[0]}.")
+    return next(iter(listings), None)
+
+
+def _in_folder(folder: Path) -> list[Page]:
+    children = visible_children(folder)
     pages = [page for child in children if child.is_dir() for page in _of_model(child)]
     if not pages:
         raise Refusal("no_page", f"{folder}: no model's folder there holds a page. {_LAYOUT}")
@@ -100,21 +105,18 @@ def _in_folder(folder: Path, task_name: str) -> list[Page]:
 
 
 def _of_model(folder: Path) -> Iterator[Page]:
-    for path in _children(folder):
+    for path in visible_children(folder):
         if _is_page(path) or (path / "index.html").is_file():
             yield Page(valid_text(folder.name), valid_text(path.name if path.is_dir() else path.stem), path)
         elif path.is_dir() and any(map(_is_page, path.rglob("*"))):
             raise Refusal("no_page", f"{path}: holds pages but no index.html, so whose they are is unclear. {_LAYOUT}")
 
 
-def _rows(listing: Path) -> list[Row]:
-    return read_table(listing, ("model", "path"), ("attempt", "task"), _ALIASES)
-
-
-def _listed(rows: list[Row], listing: Path, task_name: str) -> list[Page]:
+def listed_in(listing: Path, task_name: str) -> list[Page]:
+    rows = read_table(listing, ("model", "path"), ("attempt", "task"), _ALIASES)
     ours = [row for row in rows if row["task"].casefold() in ("", task_name.casefold())]
     if not ours:
-        raise Refusal("no_page", f"{listing}: lists no page" + (f" for the task {task_name}" if rows else ""))
+        raise Refusal("no_page", f"{listing}: lists nothing" + (f" for the task {task_name}" if rows else ""))
     if len(ours) < len(rows):
         log.warning("%s: %d row(s) of other tasks are left out", listing, len(rows) - len(ours))
     pages, lines = [], dict[Path, int]()
@@ -122,10 +124,10 @@ def _listed(rows: list[Row], listing: Path, task_name: str) -> list[Page]:
         if not row["model"]:
             raise row.refusal("the model is empty")
         if not row["path"]:
-            raise row.refusal(f"the path is empty. For an attempt that left no page, write {MISSING}.")
+            raise row.refusal(f"the path is empty. For an attempt that left nothing, write {MISSING}.")
         path = None if row["path"].lower() == MISSING else listing.parent / row["path"].replace("\\", "/")
         if path and ("\0" in row["path"] or not path.exists()):
-            raise row.refusal(f"{path}: no such file. For an attempt that left no page, write {MISSING}.")
+            raise row.refusal(f"{path}: no such file. For an attempt that left nothing, write {MISSING}.")
         if path and (first := lines.setdefault(path.resolve(), row.line)) != row.line:
             raise row.refusal(f"{path} is listed on line {first} too")
         pages.append(Page(row["model"], row["attempt"] or (valid_text(path.stem) if path else MISSING), path))

@@ -56,7 +56,7 @@ async def attempt(
     environment = await agent.environment(environment)
     mounts = await agent.mounts(environment)
     async with environment.open("agent", open_network=open_network, mounts=mounts, traces=may_stay) as sandbox:
-        at_start = await _start_services(environment, sandbox)
+        at_start = await start_services(environment, sandbox)
         ledger, role = (control, "control") if control else (folder.ledger, None)
         async with access(
             runtime.backend, runtime.gateway, sandbox, task, "agent", ledger, oracle=oracle, role=role
@@ -84,7 +84,7 @@ async def attempt(
             yield Turn(run, snapshot, "shared" if may_stay and census.left_running else level, helper)
 
 
-async def _start_services(environment: Environment, sandbox: Sandbox) -> Index | None:
+async def start_services(environment: Environment, sandbox: Sandbox) -> Index | None:
     """Gives the container's paths as the agent finds them, if they are not the image's."""
     if not environment.has_services:
         return None

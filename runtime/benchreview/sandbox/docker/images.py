@@ -1,4 +1,4 @@
-"""Building and pulling images. We never remove one."""
+"""Building and pulling images. Only `bench clean` removes one."""
 
 import os
 import re
@@ -19,6 +19,9 @@ from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault
 from benchreview.sandbox.base import Image
 from benchreview.sandbox.docker.engine import Engine
+
+BUILT = "benchreview.built"
+"""The label on each image that we build."""
 
 
 def inspect(engine: Engine, name: str) -> Image | None:
@@ -62,7 +65,7 @@ async def build(engine: Engine, context: Path, timeout: float, platform: str = "
         def arguments() -> list[str]:
             # BuildKit keeps a context under its folder's name, and takes a file of the same size and time for the same.
             files.copy_folder(context, copy := Path(scratch, digest))
-            return ["build", "--force-rm", *network, *_for(platform), f"--tag={tag}", str(copy)]
+            return ["build", "--force-rm", *network, *_for(platform), f"--tag={tag}", f"--label={BUILT}=1", str(copy)]
 
         return await _obtain(engine, tag, "", arguments, timeout, f"{context / 'Dockerfile'}: the build")
 

@@ -1,0 +1,47 @@
+"""`bench export`."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from benchreview.cli import ci, flags
+from benchreview.common.errors import Refusal
+
+
+def command(
+    paths: Annotated[list[Path], Argument(metavar="JOB...", help="Jobs, trials or folders of reviews.")],
+    out: Annotated[
+        Path | None, Option("-o", "--out", metavar="FILE", callback=ci.writable, help="[default: standard output]")
+    ] = None,
+    passing: Annotated[bool, Option("--passing", help="Only the trials that passed.")] = False,
+    unscored: Annotated[bool, Option("--unscored", help="Keep unscored trials too, with a reward of null.")] = False,
+    jobs_dir: flags.JobsDir = Path("jobs"),
+) -> None:
+    """Write trials as JSONL for training."""
+    from benchreview.cli.terminal import err, plain, say
+    from benchreview.common import files
+    from benchreview.jobs.export import examples
+    from benchreview.store import locate, open_job
+
+    if passing and unscored:
+        raise Refusal("bad_flags", "give --passing or --unscored, not both")
+    jobs = [open_job(locate(path, jobs_dir), jobs_dir) for path in paths]
+    if out and out.exists() and any(out.resolve().is_relative_to(job.path.resolve()) for job in jobs):
+        raise Refusal("bad_flags", f"--out {out}: would overwrite a file inside a job")
+    wanted = {"passed"} if passing else {"passed", "failed", *(["unscored"] if unscored else [])}
+    if out and out.exists() and not out.is_file():
+        raise Refusal("bad_flags", f"--out {out}: not a plain file. Leave out --out to write to standard output.")
+    with files.atomic(out) if out else nullcontext() as file:
+        for job in jobs:
+            trials = [trial for trial in job.trials if trial.status in wanted]
+            for line in (example.model_dump_json() + "\n" for example in examples(job, trials)):
+                if file:
+                    file.write(line.encode())
+                else:
+                    sys.stdout.write(plain(line) if sys.stdout.isatty() else line)
+            rest = [trial.status for trial in job.trials if trial.status not in wanted]
+            left = ", ".join(f"{rest.count(status)} {status}" for status in sorted(set(rest)))
+            say(f"{job.name}: exported {len(trials)} trial(s)." + (f" Left out: {left}." if left else ""), console=err)

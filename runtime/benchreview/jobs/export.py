@@ -1,0 +1,99 @@
+"""`bench export`: each trial as an example for training."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from pydantic import BaseModel
+
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.jobs.subjects import evidence_of
+from benchreview.store import ReviewJobDir, StoredJob, TrialDir, open_job
+from benchreview.store.records import TrialResult
+from benchreview.store.transcript import MESSAGES, Conversation, Message, Tool, conversations
+from benchreview.task.rubric import Value
+from benchreview.task.trajectory import Trajectory, as_text
+
+
+class Example(BaseModel):
+    job: str
+    trial: str
+    task: str
+    agent: str
+    model: str | None
+    status: str
+    reward: float | None
+    """None for an unscored trial."""
+    test_reward: float | None
+    rubric_reward: float | None
+    criteria: dict[str, Value]
+    source: Literal["gateway", "trajectory"]
+    """From the gateway, the messages are what the model got. A trajectory lacks the system prompt and the tools."""
+    messages: list[Message]
+    tools: list[Tool]
+    other_conversations: list[Conversation]
+
+
+def examples(job: StoredJob, trials: list[TrialResult]) -> Iterator[Example]:
+    """A folder of reviews gives its own scores, with the work of the job that it reviewed."""
+    worked = open_job(ReviewJobDir(job.path).job()) if job.is_review else job
+    for trial in trials:
+        with TemporaryDirectory(dir=files.cache_dir("scratch")) as scratch:
+            folder = evidence_of(worked, trial, Path(scratch), "/app")[0]
+            heard = _heard(folder)
+            main, *others = heard or [_from_trajectory(folder)]
+        yield Example(
+            job=job.name,
+            trial=trial.trial_name,
+            task=trial.task_name,
+            agent=trial.agent,
+            model=trial.model,
+            status=trial.status,
+            reward=trial.rewards.reward if trial.rewards else None,
+            test_reward=trial.rewards.verifier_reward if trial.rewards else None,
+            rubric_reward=trial.rewards.rubric_reward if trial.rewards else None,
+            criteria=_criteria(job, trial),
+            source="gateway" if heard else "trajectory",
+            messages=main.messages,
+            tools=main.tools,
+            other_conversations=others,
+        )
+
+
+def _criteria(job: StoredJob, trial: TrialResult) -> dict[str, Value]:
+    """The deciding verdict's values, as people have overruled them."""
+    verdict = next((vote for vote in job.verdicts[trial.trial_name] if vote.id == trial.review), None)
+    ruled = {name: value for ruling in trial.rulings for name, value in ruling.values.items()}
+    return {**(verdict.values if verdict else {}), **ruled}
+
+
+def _heard(folder: TrialDir) -> list[Conversation]:
+    """The longest comes first."""
+    path = folder.trajectory.with_name(MESSAGES)
+    try:
+        return sorted(conversations(path), key=lambda each: (-len(each.messages), -len(each.tools)))
+    except IndexError:
+        raise Refusal("bad_file", f"{path}: damaged, since a line follows one that is not there") from None
+
+
+def _from_trajectory(folder: TrialDir) -> Conversation:
+    messages: list[Message] = []
+    for step in files.read_model(Trajectory, folder.trajectory).steps if folder.trajectory.is_file() else []:
+        message: Message = {"role": "assistant" if step.source == "agent" else step.source}
+        calls = [
+            {
+                "id": call.tool_call_id,
+                "type": "function",
+                "function": {"name": call.function_name, "arguments": json.dumps(call.arguments, ensure_ascii=False)},
+            }
+            for call in step.tool_calls or []
+        ]
+        more = {"tool_calls": calls, "reasoning_content": step.reasoning_content}
+        messages.append(message | {"content": as_text(step.message)} | {k: v for k, v in more.items() if v})
+        for result in step.observation.results if step.observation else []:
+            role = {"role": "tool", "tool_call_id": call} if (call := result.source_call_id) else {"role": "user"}
+            messages.append(role | {"content": as_text(result.content)})
+    return Conversation(messages, [])

@@ -1,0 +1,86 @@
+"""`bench review FOLDER`: a task is made from the flags, and the folder is imported as its one trial."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchreview.common import files, tar
+from benchreview.common.errors import Refusal
+from benchreview.common.private import is_private
+from benchreview.jobs import git
+from benchreview.jobs.importing import ImportPlan, plan_work
+from benchreview.jobs.work_folders import WorkFolder
+from benchreview.task import load_task
+from benchreview.task.options import Options
+from benchreview.task.rubric import load_rubric
+
+log = logging.getLogger(__name__)
+
+WORKSPACE = "/project"
+
+
+@contextmanager
+def plan_folder_review(
+    folder: Path,
+    options: Options,
+    *,
+    rubric: Path | None,
+    prompt: str | None,
+    base: str | None = None,
+    image: str | None = None,
+    jobs_dir: Path,
+) -> Iterator[ImportPlan]:
+    """The plan's task lasts for the block. The job gets a copy of it."""
+    if not folder.is_dir():
+        raise Refusal("no_work", f"{folder}: not a folder" if folder.exists() else f"{folder}: no such folder")
+    if not rubric or not (prompt or "").strip():
+        raise Refusal("bad_flags", "a folder's review needs --rubric FILE, and --prompt TEXT to say what was asked for")
+    if image and not re.fullmatch(r"\w[\w.:/@-]*", image):
+        raise Refusal("bad_flags", f"--image {image}: not the name of an image")
+    if options.reviewer and not load_rubric(rubric).weighted:  # such a rubric gives verdicts, and no score
+        options = options.model_copy(update={"reviewer": None, "judges": (options.reviewer, *options.judges)})
+    folder, tree = folder.resolve(), git.Tree.at(folder, base) if base else None
+
+    def ignored(inner: Path) -> set[str]:
+        ours = os.path.relpath(jobs_dir.resolve(), inner)
+        return git.ignored(inner) | {ours} | (tree.submodules if tree and inner == folder else set())
+
+    name = re.sub(r"[^\w-]+", "-", files.valid_text(folder.name)).strip("-")[:60] or "work"
+    work = replace(WorkFolder.read(None, name, folder, ignored), whole=True)
+    _say_what_is_shown(work)
+    with TemporaryDirectory(dir=files.cache_dir("scratch")) as scratch:
+        _write_task(task := Path(scratch, name), prompt or "", rubric, image, tree)
+        yield replace(plan_work(load_task(task), [work], options), must_differ=True)
+
+
+def _say_what_is_shown(work: WorkFolder) -> None:
+    names = [name for name in work.left_out if name != ".git"]
+    listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    log.warning(
+        "The reviewer's provider may see any file in %s. What git ignores and .env files are left out%s",
+        work.path,
+        f": {listed}" if names else ".",
+    )
+
+
+def _write_task(task: Path, prompt: str, rubric: Path, image: str | None, tree: git.Tree | None) -> None:
+    """The image holds the folder as the base had it, so the reviewer is shown the change."""
+    start = f"FROM {image}" if image else (files.DATA / "sandboxes/review/environment/Dockerfile").read_text()
+    lines = [start.strip(), "ENTRYPOINT []", "HEALTHCHECK NONE", f"WORKDIR {WORKSPACE}"]
+    if tree and (paths := [path for path in tree.files if not any(map(is_private, path.split("/")))]):
+        lines.append(f"ADD base.tar {WORKSPACE}/")
+        with files.atomic(task / "environment/base.tar", durable=False) as archive:
+            archive.writelines(tar.pack(tree.members(paths)))
+    parts = {
+        "task.toml": "",
+        "instruction.md": files.valid_text(prompt),
+        "tests/rubric.json": files.read_text(rubric),
+        "environment/Dockerfile": "\n".join([*lines, ""]),
+    }
+    for name, text in parts.items():
+        files.write(task / name, text, durable=False)

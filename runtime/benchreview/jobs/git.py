@@ -1,0 +1,88 @@
+"""Asking git about a folder. The folder may be a stranger's, so nothing here runs a hook or a filter, or fetches."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchreview.common.errors import Refusal
+from benchreview.sandbox import Member
+
+_SAFE = ("-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "-c", "safe.bareRepository=explicit")
+_OF_THE_CALLER = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+"""Set when we run inside a git hook, and not meant for this folder."""
+_LINK, _SUBMODULE = "120000", "160000"
+
+
+def _git(folder: Path, *arguments: str, given: bytes = b"") -> bytes:
+    if not shutil.which("git"):
+        raise Refusal("no_git", f"{folder}: git is needed to tell which of its files are ignored, and is not installed")
+    env = {name: value for name, value in os.environ.items() if name not in _OF_THE_CALLER}
+    env |= {"LC_ALL": "C", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+    done = subprocess.run(["git", *_SAFE, *arguments], cwd=folder, env=env, input=given, capture_output=True)
+    if done.returncode:
+        raise Refusal("git_failed", f"{folder}: git says: {done.stderr.decode(errors='replace').strip()[:1000]}")
+    return done.stdout
+
+
+def _names(listing: bytes) -> list[str]:
+    return [os.fsdecode(name) for name in listing.split(b"\0") if name]
+
+
+def ignored(folder: Path) -> set[str]:
+    """Relative paths. A folder that is in no repository, or is itself ignored, goes by its own .gitignore files."""
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    try:
+        on_its_own = bool(_git(folder, "rev-parse", "--show-prefix").strip() and _git(folder, "check-ignore", "."))
+    except Refusal as refusal:  # check-ignore also fails, in silence, for a folder that is not ignored
+        on_its_own = "not a git repository" in refusal.message
+    if not on_its_own:
+        return {name.rstrip("/") for name in _names(_git(folder, *listing))}
+    with TemporaryDirectory() as empty:
+        _git(Path(empty), "init", "--quiet", "--bare")
+        return {name.rstrip("/") for name in _names(_git(folder, f"--git-dir={empty}", "--work-tree=.", *listing))}
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A folder as a commit has it."""
+
+    folder: Path
+    files: dict[str, tuple[str, str]]
+    """By relative path: the mode and the object."""
+    submodules: set[str]
+
+    @staticmethod
+    def at(folder: Path, ref: str) -> "Tree":
+        """At the point where the checked-out branch left `ref`, so that later commits to `ref` are not in the diff."""
+        try:
+            commit = _git(folder, "rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}").decode().strip()
+        except Refusal as refusal:
+            raise Refusal("bad_flags", f"--base {ref}: no such commit. {refusal.message}") from None
+        try:
+            fork = _git(folder, "merge-base", commit, "HEAD").decode().strip()
+        except Refusal:
+            advice = "In a shallow clone, fetch more history."
+            raise Refusal("bad_flags", f"--base {ref}: shares no history with HEAD in {folder}. {advice}") from None
+        rows = (row.partition("\t") for row in _names(_git(folder, "ls-tree", "-r", "-z", fork)))
+        found = {path: (about.split()[0], about.split()[2]) for about, _, path in rows}
+        submodules = {path for path, (mode, _) in found.items() if mode == _SUBMODULE}
+        return Tree(folder, {path: found[path] for path in found if path not in submodules}, submodules)
+
+    def members(self, paths: list[str]) -> Iterator[Member]:
+        for start in range(0, len(paths), 500):
+            batch = paths[start : start + 500]
+            asked = "".join(f"{self.files[path][1]}\n" for path in batch).encode()
+            answer, at = _git(self.folder, "cat-file", "--batch", given=asked), 0
+            for path in batch:
+                begin = answer.index(b"\n", at) + 1
+                if not (size := answer[at:begin].split()[-1]).isdigit():
+                    raise Refusal("git_failed", f"{self.folder}: this clone lacks the earlier version of {path}")
+                content, mode, at = answer[begin : begin + int(size)], self.files[path][0], begin + int(size) + 1
+                if mode == _LINK:
+                    yield Member(path, "link", 0o777, target=os.fsdecode(content))
+                else:
+                    yield Member.of(path, content, 0o755 if mode == "100755" else 0o644)

@@ -1,0 +1,156 @@
+"""`bench shell`: a sandbox as an agent found it or left it, for a person."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import anyio
+
+from benchreview.common import files
+from benchreview.common.concurrency import blocking
+from benchreview.common.errors import BenchError, Refusal, explain
+from benchreview.environment import Environment, Runtime
+from benchreview.environment.changes import take_snapshot
+from benchreview.environment.index import Index
+from benchreview.environment.placing import placement
+from benchreview.jobs.resume import own_job
+from benchreview.jobs.run import JobTasks
+from benchreview.sandbox import ROOT, Member, Sandbox
+from benchreview.sandbox.docker.terminal import interact
+from benchreview.sandbox.helper import DEFAULT_PATH, helper_in
+from benchreview.store import TrialDir, open_job
+from benchreview.store.facts import Tested
+from benchreview.store.snapshot import Snapshot
+from benchreview.task import Task, load_task
+from benchreview.task.load import is_task
+from benchreview.task.options import Options
+from benchreview.trial.agent_turn import start_services
+from benchreview.trial.isolation import find_setting
+from benchreview.trial.testing import run_test
+from benchreview.tunnel.access import access, check_access
+
+HOME = "/.bench/shell"
+RUN_TEST = f"""#!/bin/sh
+echo "Testing the files as they are now..." >&2
+echo >{HOME}/ask && read -r code <{HOME}/answer && cat {HOME}/output && exit "$code"
+"""
+_OF_THE_JOB = ("artifacts", "skills", "test_isolation", "sealed", "timeout_multiplier")
+"""What a trial's shell takes from its job. Networks and variables must be asked for again."""
+
+
+@dataclass(frozen=True)
+class ShellPlan:
+    task: Task
+    options: Options
+    work: Snapshot | None
+
+
+def plan_shell(path: Path, fields: Mapping[str, Any]) -> ShellPlan:
+    task, work, stored = (load_task(path), None, {}) if is_task(path) else _of_trial(path)
+    options = files.parse(Options, stored | {name: value for name, value in fields.items() if value}, "the flags")
+    check_access(task, options)
+    return ShellPlan(task, options, work)
+
+
+def _of_trial(path: Path) -> tuple[Task, Snapshot, dict[str, Any]]:
+    try:
+        found = open_job(path)
+    except Refusal as refusal:
+        raise Refusal("no_task", f"{refusal.message} Name a task's folder, or JOB/TRIAL.") from None
+    job, trial = own_job(found, "open a shell on"), found.trials[0]
+    if not found.one_trial:
+        raise Refusal("no_trial", f"{path}: a whole job. Name one of its trials, such as {path / trial.trial_name}.")
+    if not trial.agent_run:
+        raise Refusal("no_work", f"{path}: has no stored work. For the untouched sandbox, name the task.")
+    tasks = JobTasks(job, job.read())
+    grading = found.gradings.get(trial.trial_name) or tasks.first_grading(trial.trial_name)
+    stored = {name: getattr(tasks.record.options, name) for name in _OF_THE_JOB}
+    return tasks.at(grading.task or ""), Snapshot.load(job.trial(trial.trial_name).snapshot), stored
+
+
+async def run_shell(plan: ShellPlan, runtime: Runtime, command: str | None, *, test: bool) -> tuple[int, str]:
+    """Gives an exit status, and the test's report if it ran at the end. Nothing is stored."""
+    environment = await runtime.environment(plan.task)
+    with TemporaryDirectory(dir=files.cache_dir("scratch"), ignore_cleanup_errors=True) as scratch:
+        folder = TrialDir(Path(scratch, "trial"))
+        async with environment.open("agent", open_network=plan.options.open_network, traces=True) as sandbox:
+            session = _Session(environment, sandbox, await start_services(environment, sandbox), folder, test)
+            if plan.work:
+                await session.put(plan.work)
+            async with access(runtime.backend, runtime.gateway, sandbox, plan.task, "agent", folder.ledger) as env:
+                code = await session.hand_over(env, command)
+            return await session.test(at_the_end=True) if session.tests_at_the_end else (code, "")
+
+
+@dataclass
+class _Session:
+    environment: Environment
+    sandbox: Sandbox
+    at_start: Index | None
+    folder: TrialDir
+    tests_at_the_end: bool
+
+    async def put(self, work: Snapshot) -> None:
+        placed = placement(work, (self.at_start or self.environment.index).under(work.roots), lambda path: False)
+        async with helper_in(self.sandbox) as helper:
+            await blocking(helper.put, work.members(placed.send), placed.remove)
+
+    async def hand_over(self, env: Mapping[str, str], command: str | None) -> int:
+        environment, spec = self.environment, self.sandbox.spec
+        path = {**spec.image.env, **spec.env, **env}.get("PATH", DEFAULT_PATH)
+        env = {**env, "PATH": f"{path}:{HOME}/bin", "BENCH_PROMPT_FILE": f"{HOME}/prompt.md"}
+        start = [
+            shlex.join(["export", *(f"{name}={value}" for name, value in env.items())]),
+            f"cd {shlex.quote(environment.workspace)}",
+            'exec "$(command -v bash || echo sh)"' + ("" if command is None else f" -c {shlex.quote(command)}"),
+        ]
+        parts = {"start": "\n".join(start), "prompt.md": environment.task.prompt, "bin/run-test": RUN_TEST}
+        members = [Member.of(f"{HOME}/{name}", text, 0o755) for name, text in parts.items()]
+        await self.sandbox.upload([*members, *(Member(f"{HOME}/{name}", "pipe", 0o666) for name in ("ask", "answer"))])
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._serve)
+                code = await interact(self.sandbox, ["/bin/sh", f"{HOME}/start"], environment.agent_user)
+                group.cancel_scope.cancel()
+        except ExceptionGroup as errors:
+            raise explain(errors) from errors
+        return code
+
+    async def _serve(self) -> None:
+        """Answer the command `run-test`."""
+        while (await self.sandbox.exec(f"read -r _ <{HOME}/ask", user=ROOT, timeout=None)).exit_code == 0:
+            code, report = await self.test(at_the_end=False)
+            await self.sandbox.upload([Member.of(f"{HOME}/output", files.valid_text(report) + "\n")])
+            await self.sandbox.exec(f"echo {code} >{HOME}/answer", user=ROOT, timeout=5)  # it may have been stopped
+
+    async def test(self, *, at_the_end: bool) -> tuple[int, str]:
+        """As a trial is tested: from a snapshot, at the task's level. The status is 0 for a pass, 2 for no result."""
+        environment, folder = self.environment, self.folder
+        try:
+            setting = await find_setting(environment, folder.ledger)
+            if not (level := setting.level):
+                return 2, f"{environment.task.name} has no test."
+            async with helper_in(self.sandbox) as helper:
+                in_place = level == "shared" or setting.serves_processes
+                if in_place and not at_the_end:
+                    self.tests_at_the_end = True
+                    return 2, "This test takes over the sandbox (level shared), so it will run when you exit."
+                await take_snapshot(environment, helper, folder.snapshot, self.at_start)
+                level, here = ("shared", helper) if in_place else (level, None)
+                return _report(await run_test(environment, setting, level, folder, folder.verifier, here), folder)
+        except BenchError as error:
+            return 2, f"The test could not run: {error.message}"
+
+
+def _report(tested: Tested, folder: TrialDir) -> tuple[int, str]:
+    output = folder.verifier / "test-stdout.txt"
+    lines = [output.read_text(errors="replace").rstrip() if output.exists() else ""]
+    lines += [f"The work was not allowed to {attempt}" for attempt in (tested.run.denied if tested.run else [])]
+    lines += [f"Contested: the pass depends on the change to {item.path} ({item.ruling})" for item in tested.contested]
+    lines += [cause.message for cause in (tested.problem, tested.forged) if cause]
+    lines += [f"Test reward: {tested.run.reward:g}, at the level {tested.level}"] if tested.run else []
+    tampered = tested.forged or any(item.ruling == "tampering" for item in tested.contested)
+    return int(not tested.run or tested.run.reward != 1 or bool(tampered)), "\n".join(filter(None, lines))
