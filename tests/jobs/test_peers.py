@@ -151,9 +151,9 @@ def test_no_link_in_a_peers_trial_is_followed(tmp_path):
     assert {path: entry.kind for path, entry in snapshot.entries.items()} == {
         "/app": "dir",
         "/app/dir": "link",
+        "/app/pipe": "pipe",
         "/app/real": "file",
     }
-    assert [item.path for item in snapshot.left_out] == ["/app/pipe"]
     assert os.listdir(staged.verifier) == ["out.txt"]
     assert "No trajectory was saved" in notes[1]
     assert not any(b"SECRET" in path.read_bytes() for path in staged.path.rglob("*") if path.is_file())

@@ -53,7 +53,7 @@ async def attempt(
     endpoint = (
         runtime.gateway.endpoint("agent", spec.model, folder.ledger, sealed=not open_network) if spec.model else None
     )
-    environment = await agent.environment(environment)
+    task_image, environment = environment.image, await agent.environment(environment)
     mounts = await agent.mounts(environment)
     async with environment.open("agent", open_network=open_network, mounts=mounts, traces=may_stay) as sandbox:
         at_start = await start_services(environment, sandbox)
@@ -78,7 +78,7 @@ async def attempt(
             census = await blocking(helper.census, kill=not may_stay)  # so that files hold still
             if is_full(census.processes):
                 raise Runaway
-            run.out_of_memory, run.image_id = census.memory_kills > 0, environment.image.id
+            run.out_of_memory, run.image_id = census.memory_kills > 0, task_image.id
             snapshot = await take_snapshot(environment, helper, folder.snapshot, at_start)
             agent.require_started(run, snapshot)
             yield Turn(run, snapshot, "shared" if may_stay and census.left_running else level, helper)

@@ -77,7 +77,7 @@ async def _record(environment: Environment, given: Level | None, level: Level) -
     hosts = [allowed_hosts(task, options, phase) for phase in ("agent", "verifier")]
     access = (options.open_network, options.test_open_network, hosts, options.pass_env, options.artifacts)
     images = environment.image.id, (await image_for_test(environment, level)).environment.image.id
-    engine = options.sandbox, environment.helper and environment.helper.key
+    engine = options.sandbox, environment.helper and environment.helper.key, options.timeout_multiplier
     return files.cache_dir("settings") / files.digest(__version__, task.digest, images, access, engine, given, level)
 
 
