@@ -1,4 +1,4 @@
-// Takes the controller's requests one by one. Started as `rerun`, it is a reviewer's command of that name instead.
+// Takes the controller's requests one by one. Started as `rerun` or `browse`, it is that command of a reviewer's.
 #include "helper.h"
 #include <sys/prctl.h>
 
@@ -29,7 +29,8 @@ static void mark(struct frame *request) {
 }
 
 int main(int count, char **words) {
-    if (!strcmp(basename(words[0]), "rerun")) return ask_rerun(count - 1, words + 1);
+    char *name = basename(words[0]);
+    if (!strcmp(name, "rerun") || !strcmp(name, "browse")) return ask_rerun(count, words);
     prctl(PR_SET_DUMPABLE, 0);
     signal(SIGPIPE, SIG_IGN);
     umask(0);

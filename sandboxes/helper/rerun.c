@@ -1,4 +1,4 @@
-// The reviewer's command `rerun`. It hands its words and its input to the helper, which passes them to the controller.
+// A reviewer's `rerun` and `browse`. Each hands its name, words and input to the helper, which passes them on.
 #include "helper.h"
 #include <poll.h>
 #include <sys/socket.h>
@@ -36,12 +36,13 @@ int ask_rerun(int count, char **words) {
     int helper = socket(AF_UNIX, SOCK_STREAM, 0);
     char text[1 << 16];
     struct stat input;
-    if (!count) return dprintf(2, "usage: rerun COMMAND [ARGUMENT...]\n"), 2;
+    int takes_input = !strcmp(words[0] = basename(words[0]), "rerun");
+    if (count == 1 && takes_input) return dprintf(2, "usage: rerun COMMAND [ARGUMENT...]\n"), 2;
     if (connect(helper, (const void *)&ADDRESS, sizeof ADDRESS))
-        return dprintf(2, "rerun: this is no review of work\n"), 125;
+        return dprintf(2, "%s: this review does not offer that command\n", words[0]), 125;
     write_all(helper, text, 1 + sprintf(text, "%d", count));
     for (int i = 0; i < count; i++) write_all(helper, words[i], strlen(words[i]) + 1);
-    if (!fstat(0, &input) && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode)))
+    if (takes_input && !fstat(0, &input) && (S_ISFIFO(input.st_mode) || S_ISREG(input.st_mode)))
         for (ssize_t size; (size = read(0, text, sizeof text)) > 0;) write_all(helper, text, size);
     shutdown(helper, SHUT_WR);
     dup2(helper, 0);

@@ -181,6 +181,11 @@ function steppedClock(bench) {
       [reads, began] = [0, realNow()];
       return Math.max(end - now, 0);
     },
+    // Whether nothing is under way that could change the page's text. A hover style's fading cannot.
+    idle() {
+      const matters = (one) => awaited(one) || /^(visibility|display|undefined)$/.test(one.transitionProperty);
+      return !timers.size && !frames.size && !pending.size && !posted && !running().some(matters);
+    },
     // After a reload the date goes on from where it was, since pages use it for ids.
     resume(elapsed) {
       skew = elapsed;

@@ -1,36 +1,6 @@
-// Looking at a page as a person would: what can be clicked, what is shown, and how it scrolls.
+// Looking at a page as a person would: where a target is, what is shown, and how it scrolls.
 
 function inspector(pass) {
-  const CONTROLS = "button, [role=button], input[type=submit], input[type=button], input[type=image], summary";
-  const ANCHORS = 'a[href^="#"]';
-  const SEEN = { opacityProperty: true, visibilityProperty: true };
-  const tidy = (text) => String(text ?? "").replace(/\s+/g, " ").trim();
-
-  function all(selector, root = document) {
-    const found = [];
-    for (const element of root.querySelectorAll("*")) {
-      if (element.matches(selector)) found.push(element);
-      if (element.shadowRoot) found.push(...all(selector, element.shadowRoot));
-    }
-    return found;
-  }
-
-  const ownText = (element) =>
-    tidy([...element.childNodes].map((node) => (node.nodeName === "#text" ? node.data : "")).join(" "));
-  const labels = (element) =>
-    [element.innerText, element.matches("[type=submit], [type=button]") && element.value, element.labels?.[0]?.innerText]
-      .concat(["aria-label", "title", "placeholder", "alt"].map((name) => element.getAttribute(name)))
-      .filter(Boolean).map(tidy).filter(Boolean);
-
-  function describe(element) {
-    const kinds = {
-      link: "a", checkbox: "[type=checkbox], [role=checkbox]", "section heading": "summary", button: CONTROLS,
-      field: "input, textarea, [contenteditable]", canvas: "canvas", element: "*",
-    };
-    const kind = Object.keys(kinds).find((name) => element.matches(kinds[name])), [label] = labels(element);
-    return label ? `the ${kind} "${label.slice(0, 60)}"` : `an unlabelled ${kind}`;
-  }
-
   function says(words) {
     const escaped = words.map((word) => tidy(word).replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
     const pattern = new RegExp(`(?<![\\p{L}\\p{N}])(${escaped.join("|")})(?![\\p{L}\\p{N}])`, "iu");
@@ -38,11 +8,15 @@ function inspector(pass) {
   }
 
   // In the order in which they are tried: real controls before the rest, then document order.
-  function candidates({ selector, text }, root) {
-    if (!selector && !text.length) return [...new Set([...all(CONTROLS, root), ...all(ANCHORS, root)])];
+  function candidates({ selector, text, place }, root) {
+    if (place) return [atPlace(place)].filter(Boolean);
+    if (!selector && !text.length) return [...new Set([...all(CONTROLS, root), ...all('a[href^="#"]', root)])];
     if (!text.length) return all(selector, root);
     const matches = says(text), labelled = all(selector ?? `${CONTROLS}, a`, root).filter((e) => labels(e).some(matches));
-    return selector ? labelled : [...new Set([...labelled, ...all("body *", root).filter((e) => matches(ownText(e)))])];
+    if (selector) return labelled;
+    const named = (element) => matches(ownText(element)) || (element.matches(CHECKS) && labels(element).some(matches));
+    const others = all("body :not(script, style)", root).filter(named);
+    return [...new Set([...labelled, ...others])];
   }
 
   function candidatesNear(target) {
@@ -54,29 +28,8 @@ function inspector(pass) {
     return [];
   }
 
-  // Where a click lands on the element itself. A styled checkbox is often transparent, over its picture.
-  function point(element) {
-    const seen = { ...SEEN, opacityProperty: !element.matches("[type=checkbox], [type=radio]") };
-    if (!element.checkVisibility(seen)) return null;
-    for (const box of element.getClientRects()) {
-      const left = Math.max(box.left, 0), width = Math.min(box.right, WIDTH) - left;
-      const top = Math.max(box.top, 0), height = Math.min(box.bottom, HEIGHT) - top;
-      for (const share of width > 2 && height > 2 ? [0.5, 0.2, 0.8] : []) {
-        const x = left + width * share, y = top + height * share;
-        if (element.contains(element.getRootNode().elementFromPoint(x, y))) return { x, y };
-      }
-    }
-    return null;
-  }
-
-  function canScroll(element) {
-    if (element !== document.scrollingElement) return /auto|scroll/.test(getComputedStyle(element).overflowY);
-    const root = getComputedStyle(document.documentElement).overflowY;
-    return !/hidden|clip/.test(root === "visible" && document.body ? getComputedStyle(document.body).overflowY : root);
-  }
-
   async function reach(element, budget) {
-    if (!element.checkVisibility() || element.matches(":disabled, [aria-disabled=true]")) return null;
+    if (!element.checkVisibility() || isDisabled(element)) return null;
     let found = point(element);
     if (found) return found;
     const places = [];
@@ -115,16 +68,31 @@ function inspector(pass) {
     return { offset: Math.round(box.scrollTop), range, cut_off: cutOff, top, bottom };
   }
 
+  const matching = (target) =>
+    (target.near && !target.place ? candidatesNear(target) : candidates(target, document)).slice(0, 500);
+
   return {
     // A list of at most one.
     async locate(target) {
       const budget = { waits: 8 };
       let count = 0;
-      for (const element of (target.near ? candidatesNear(target) : candidates(target, document)).slice(0, 500)) {
-        const found = await reach(element, budget);
-        if (found && ++count === target.nth) return [{ ...found, name: describe(element) }];
+      for (const element of matching(target)) {
+        const found = await reach(faceOf(element), budget), option = element.matches("option");
+        if (found && ++count === target.nth) return [{ ...found, name: describe(element), place: placeOf(element), option }];
       }
       return [];
+    },
+    // Why `locate` found nothing, if the target is there all the same.
+    obstacle(target) {
+      const blocked = matching(target).filter((element) => isDisabled(element) || !point(element));
+      const element = blocked.find((one) => one.checkVisibility(SEEN)) ?? blocked[0];
+      return element && target.nth === 1 ? `${describe(element)} is ${obstacle(element)}` : "";
+    },
+    // The browser draws a list's options outside the page, where no click reaches them.
+    pick(place) {
+      const option = atPlace(place);
+      option.selected = true;
+      for (const name of ["input", "change"]) faceOf(option).dispatchEvent(new Event(name, { bubbles: true }));
     },
 
     // Scrolls on by what can be read at once, which leaves out a bar pinned to the top.
@@ -141,8 +109,7 @@ function inspector(pass) {
       const parts = {}, lines = (document.body?.innerText ?? "").slice(0, 200000).split("\n").map(tidy).filter(Boolean);
       let room = 4000;
       (function walk(element, path) {
-        // Not `children`, which a form's field of that name would replace.
-        const children = [...element.childNodes, ...(element.shadowRoot?.childNodes ?? [])].filter((node) => node.tagName);
+        const children = childrenOf(element);
         if (element.checkVisibility(SEEN)) {
           const style = getComputedStyle(element);
           const shown = children.filter((child) => child.checkVisibility(SEEN)).length;

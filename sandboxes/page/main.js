@@ -105,8 +105,11 @@ function install({ stepped }) {
       time = await clock.advance(time, resumed);
   }
 
+  const looks = inspector(pass), screen = controlFinder(bench);
   const commands = {
-    ...inspector(pass),
+    ...looks,
+    screen: (items) => ({ ...screen(items), at_rest: clock?.idle() ?? false }),
+    pick: (place) => placebo || looks.pick(place),
     advance: clock?.advance,
     frames: () => frames,
     drawn: () => [...drawn].map((text) => text.trim().slice(0, 300)).filter(Boolean),

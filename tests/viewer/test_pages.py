@@ -51,6 +51,20 @@ def test_cited_output_leads_into_the_reviewers_transcript(jobs, view):
     assert re.search(rf'id="{anchor}">.*<span>the sum is 42<', reply.text)
 
 
+def test_a_judges_own_play_is_shown_and_cited(jobs, view):
+    job = SampleJob(jobs / "one", "sample/a")
+    folder = job.add()
+    report = job.review(folder, 0, TOP, cited=Citation(path="browse/step-1.png", file="browse/step-1.png"))
+    browsed = folder.review(report.id).browsed
+    files.write(browsed / "step-1.png", "PLAYED")
+    files.write(browsed / "steps.json", '[{"shot": "step-1.png", "action": "clicked <b>Duel", "effect": "changed"}]')
+    viewer = view(jobs)
+    page = viewer.page_of(folder)
+    assert "clicked &lt;b&gt;Duel" in viewer.request(page).text
+    assert follow(viewer, page, r'<img src="([^"]+\.png)"')[0].text == "PLAYED"
+    assert "<img" in follow(viewer, page, r'href="([^"]+)">browse/step-1.png')[0].text
+
+
 def test_browser_evidence(jobs, view):
     folder = SampleJob(jobs / "one", "sample/a", web={}).add(TOP, work={"index.html": "<p>"})
     files.write(folder.web / "shot-2.png", "FIRST-SHOT")

@@ -23,6 +23,10 @@ class Captured:
     def text(self):
         return (self.folder / "text.txt").read_text()
 
+    def row(self, words):
+        """The first whose action holds these."""
+        return next((row for row in self.rows if words in row.action), None) or pytest.fail(f"{words}: {self.rows}")
+
     def image(self, name):
         return Image.open(self.folder / name).convert("RGB")
 

@@ -45,7 +45,7 @@ def test_a_page_that_tries_to_leave_at_once_is_shown_as_it_stays(capture):
 def test_a_control_that_hangs_the_page_does_not_hide_the_next(capture):
     found = capture("""<button onclick="for (;;) alert(1)">Bad</button><button onclick="this.remove()">Good</button>""")
     assert found.capture.status == "hung"
-    assert found.effects == ["undecidable", "changed", "not_found"]
+    assert found.effects == ["undecidable", "changed"]
     assert 'clicked the button "Bad"' in found.notes
 
 

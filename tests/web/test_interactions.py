@@ -11,7 +11,7 @@ def test_only_controls_that_a_person_could_click_are_tried(capture):
     <div style="position: relative"><button>Covered</button><div style="position: absolute; inset: 0"></div></div>
     <div style="height: 20px; overflow: hidden"><button style="margin-top: 99px">Clipped</button></div>
     <div role=button style="animation: pulse 1s infinite" onclick="setTimeout(() => this.append('!'), 2000)">Slow</div>
-    <form><input name=children></form><div style="height: 2000px"></div>
+    <form><input name=children hidden></form><div style="height: 2000px"></div>
     <details id=end><summary>Far down</summary>Opened</details>""")
     assert [(row.action, row.effect, row.shot) for row in found.rows] == [
         ('clicked the button "Slow"', "changed", "interact-1.png"),
@@ -72,10 +72,27 @@ def test_a_scenario(capture, tmp_path):
         ('Notes: typed "Café" into the field "Note"', "changed", "interact-1-1.png"),
         ("Notes: pressed Control+S", "changed", "interact-1-2.png"),
         ("Notes: reloaded the page", "none", "interact-1-3.png"),
-        ('Notes: clicked the button "Remove"', "changed", "interact-1-4.png"),
+        ('Notes: clicked the button "Remove" beside "Café"', "changed", "interact-1-4.png"),
         ("Notes: pressed ArrowDown", "none", "interact-1.png"),  # scrolling is not the page's answer to a key
     ]
     assert 'Text vanished: "Café' in found.rows[3].detail
+
+
+def test_a_step_says_when_it_could_show_nothing(capture, tmp_path):
+    scenario = """
+    - steps: [{type: Tea}, {click: Add}, reload, {click: {near: Tea, text: remove}}]
+    - steps: [{click: {selector: canvas}}]
+    """
+    (tmp_path / "steps.yaml").write_text(scenario)
+    found = capture(
+        """<input><button onclick="missing()">Add</button><button>Other</button>
+        <p style="position: relative"><canvas></canvas><b style="position: absolute; inset: 0">Menu</b>""",
+        *("--scenario", "steps.yaml"),
+    )
+    assert found.effects == ["changed", "none", "not_reached", "not_reached", "not_reached"]
+    assert 'An earlier step had no effect: clicked the button "Add"' in found.rows[2].detail
+    assert 'canvas is covered by the element "Menu"' in found.rows[4].detail
+    assert [item.control for item in found.capture.not_tried] == ['the button "Other"']
 
 
 @pytest.mark.parametrize(

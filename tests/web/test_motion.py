@@ -61,9 +61,7 @@ def test_a_moving_page_is_recorded_alike_twice(capture):
     ids=["one turn a second", "paused, with a caret"],
 )
 def test_motion(capture, page, moving):
-    found = capture(page)
-    assert found.capture.moving == moving
-    assert found.effects == ["not_found"] * 3
+    assert capture(page, "--budget", 1).capture.moving == moving
 
 
 def test_what_the_clock_does_not_drive_still_arrives_in_order(capture):
@@ -89,7 +87,7 @@ def test_a_worker_gets_real_time_and_a_click_is_still_told_apart(capture):
     </script>""")
     assert (found.capture.clock, found.capture.moving, found.capture.choked) == ("real", True, False)
     assert int(found.text.split()[0]) > 60
-    assert found.effects == ["changed", "undecidable", "not_found"]
+    assert found.effects == ["changed", "undecidable"]
 
 
 def test_heavy_frames_are_not_flattered(capture):

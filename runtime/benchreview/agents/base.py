@@ -53,6 +53,8 @@ class Assignment:
     submission: Submission | None = None
     rerun: Callable[..., Awaitable[Output]] | None = None
     """For a reviewer: runs a command on the work, in a sandbox like the test's."""
+    browse: Callable[[str], Awaitable[tuple[Output, bytes | None]]] | None = None
+    """For the judge of a page: plays steps on it. Also gives the last PNG."""
     trajectory: Trajectory = field(init=False)
     transcript: Transcript = field(init=False)
 

@@ -43,6 +43,7 @@ RERUN = {
         _takes("command"),
     )
 }
+BROWSE = {"browse": ("Play the page, and see it after the last step. Your instructions say how.", _takes("command"))}
 SUBMIT = "submit_review"
 
 
@@ -71,9 +72,7 @@ class Builtin(Agent):
         submit = (
             {SUBMIT: ("Hand in your verdict. This ends the review.", work.submission.schema)} if work.submission else {}
         )
-        conversation = Conversation(
-            work.endpoint, work.instructions, TOOLS | (RERUN if work.rerun else {}) | submit, self.spec.effort
-        )
+        conversation = Conversation(work.endpoint, work.instructions, _tools(work) | submit, self.spec.effort)
         conversation.say(work.prompt)
         turns = REVIEWER_TURNS if work.submission else AGENT_TURNS
         for turns_left in reversed(range(turns)):
@@ -84,6 +83,10 @@ class Builtin(Agent):
         if work.submission:
             raise Fault("no_verdict", f"the reviewer gave no verdict in {turns} turns")
         work.trajectory.add("system", f"Stopped at the limit of {turns} turns.")
+
+
+def _tools(work: Assignment) -> dict[str, tuple[str, dict[str, Any]]]:
+    return TOOLS | (RERUN if work.rerun else {}) | (BROWSE if work.browse else {})
 
 
 def _tell(work: Assignment, conversation: "Conversation", text: str) -> None:
@@ -117,11 +120,14 @@ async def _turn(work: Assignment, conversation: "Conversation") -> bool:
             result = output.render() or "[no output]"
         elif name == "rerun" and work.rerun and _is_text(command := arguments.get("command")):
             result = (await work.rerun(command, keep=OUTPUT_BYTES)).render() or "[no output]"
+        elif name == "browse" and work.browse and _is_text(command := arguments.get("command")):
+            output, shot = await work.browse(str(command))
+            result, picture = output.stdout + output.stderr, (shot, "image/png") if shot else None
         elif name == "view_image" and _is_text(path := arguments.get("path")):
             result, picture = await _view(work, str(path))
-        elif name in TOOLS or (name in RERUN and work.rerun):
+        elif name in _tools(work):
             has_nul = any("\0" in value for value in arguments.values() if isinstance(value, str))
-            form = json.dumps((TOOLS | RERUN)[name][1]["properties"])
+            form = json.dumps(_tools(work)[name][1]["properties"])
             result = "An argument cannot hold a NUL character." if has_nul else f"{name} takes valid JSON: {form}."
         else:
             result = f"There is no tool named {name!r}."

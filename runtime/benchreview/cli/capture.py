@@ -18,8 +18,9 @@ def command(
     page: Annotated[Path, Argument(metavar="PAGE", help="An HTML file, or a folder with an index.html.")],
     out: Annotated[Path, Option("-o", "--out", metavar="DIR", help="A new or empty folder for the evidence.")],
     scenario: Annotated[
-        str | None, Option(metavar="NAME_OR_FILE", help="keyboard-game, todo-list or a file. [default: three clicks]")
+        str | None, Option(metavar="NAME_OR_FILE", help="keyboard-game, todo-list or a file. [default: explore]")
     ] = None,
+    budget: Annotated[int, Option(metavar="N", help="The most steps that the exploration tries.")] = 60,
     cdn: Annotated[
         list[str] | None, Option(metavar="ADDRESS=PATH", help="Answer an address from a file or folder. Repeatable.")
     ] = None,
@@ -37,6 +38,7 @@ def command(
         "scenario": scenario and load_scenario(scenario),
         "cdn": dict(item.rpartition("=")[::2] for item in cdn or []),
         "clock": clock,
+        "budget": budget,
     }
     settings = files.parse(WebSettings, given, "the flags")
     site, options = Site.on_disk(page, settings.cdn), flags.make_options(fields)
@@ -62,6 +64,10 @@ def _show(recording: "Recording", out: Path) -> None:
     for note in capture.notes:
         say(note, "yellow")
     table(["effect", "action", "detail"], ([row.effect, row.action, row.detail] for row in recording.interactions))
+    for item in capture.not_tried[:10]:
+        say(f"not tried: {item.control}, since {item.why}")
+    if len(capture.not_tried) > 10:
+        say(f"capture.json lists {len(capture.not_tried) - 10} more that were not tried")
     for error in recording.errors[:10]:
         say(f"error ({error.phase}, {error.count}x): {error.message}", "red")
     for address in capture.blocked_requests[:10]:

@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 
 from benchreview.common import files
-from benchreview.review.digest import ALL_FILES_CHARS, FILE_CHARS, LINE_CHARS, LISTED_FILES, lines, start, work_blocks
+from benchreview.review.digest import ALL_FILES_CHARS, LINE_CHARS, LISTED_FILES, lines, start, work_blocks
 from benchreview.review.evidence import CONTESTED, Evidence, is_large
+from benchreview.review.page_digest import page_blocks
 from benchreview.task.trajectory import Trajectory, as_text
 
 PROMPTS = Path(__file__).with_name("prompts")
@@ -82,11 +83,7 @@ def _blocks(evidence: Evidence) -> Iterator[tuple[str, str]]:
         text = output.read().decode(errors="replace").strip()
         cut = len(text) - TEST_CHARS
         yield path, f"[first {cut:,} characters left out]\n{text[cut:]}" if cut > 0 else text
-    if web := [path for path, member in evidence.own.items() if path.startswith("web/") and member.kind == "file"]:
-        yield "browser evidence", lines(web, LISTED_FILES, "web/")
-        for path in ("web/capture.json", "web/console-errors.json", "web/interactions.json", "web/artifact.html"):
-            if path in web:
-                yield path, start(evidence.own[path].read().decode(errors="replace"), FILE_CHARS, path)
+    yield from page_blocks(evidence)
 
 
 def _outline(trajectory: Trajectory) -> str:

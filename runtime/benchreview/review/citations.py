@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from benchreview.common.files import valid_text
-from benchreview.review.evidence import CONTESTED, MOUNT, Evidence
+from benchreview.review.evidence import BROWSED, CONTESTED, MOUNT, Evidence
 from benchreview.sandbox import Member
 from benchreview.store.records import Citation
 from benchreview.store.snapshot import within
@@ -21,7 +21,7 @@ IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 _OVERLAP = 20 * MAX_QUOTE  # characters kept between two pieces of a large file
 _FOLDERS = ("workspace", "original", "outside", "outside-original", "trial", "task", "web")
-_WORK = ("workspace", "outside", "trial/trajectory", CONTESTED, "pdf-text", "web")
+_WORK = ("workspace", "outside", "trial/trajectory", CONTESTED, "pdf-text", "web", BROWSED)
 
 
 class Ran(NamedTuple):

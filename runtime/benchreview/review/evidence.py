@@ -22,6 +22,8 @@ from benchreview.verifier.baseline import Baseline
 
 MOUNT = "/evidence"
 MANIFEST, CONTESTED = "workspace-manifest.json", "trial/contested.diff"
+BROWSED = "browse"
+"""The steps and pictures of a judge's own play. They can be cited, but are no part of the mount."""
 LARGE_FILES, LARGE_BYTES = 5000, 64 * 2**20
 
 

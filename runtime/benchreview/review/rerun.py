@@ -12,8 +12,8 @@ from anyio.abc import TaskGroup, TaskStatus
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import explain
 from benchreview.environment import Environment
-from benchreview.sandbox import Member, Output, Sandbox
-from benchreview.sandbox.helper import HelperEnded, decoded, frame, helper_in, raw_frame
+from benchreview.sandbox import Member, Output
+from benchreview.sandbox.helper import HelperEnded
 from benchreview.sandbox.output import KEEP_BYTES
 from benchreview.store.snapshot import Snapshot
 from benchreview.verifier.baseline import Baseline
@@ -57,20 +57,8 @@ class Rerun:
             task_status.started((tester, prepared, wrecked))
             await wrecked.wait()
 
-    async def serve(self, sandbox: Sandbox, task_status: TaskStatus[None]) -> None:
-        """Answer the command `rerun` in a reviewer's sandbox."""
-        async with helper_in(sandbox) as helper:
-            await blocking(helper.exchange, frame("W"))
-            task_status.started()
-            while True:
-                count, _, rest = (await blocking(helper.exchange, frame("W"))).partition(b"\0")
-                *words, given = rest.split(b"\0", int(count) if count.isdigit() and len(count) < 6 else 0)
-                command = decoded(words[0]) if len(words) == 1 else shlex.join(map(decoded, words))
-                output = await self(command, given=given, merge=False)
-                ending = "" if output.exit_code is not None else replace(output, stdout="", stderr="").render() + "\n"
-                said = raw_frame("o", output.stdout.encode()) + raw_frame("e", (output.stderr + ending).encode())
-                code = 124 if output.exit_code is None else output.exit_code
-                await blocking(helper.send, raw_frame("A", said + frame(".", code)))
+    async def as_command(self, words: list[str], given: bytes) -> Output:
+        return await self(words[0] if len(words) == 1 else shlex.join(words), given=given, merge=False)
 
 
 @asynccontextmanager

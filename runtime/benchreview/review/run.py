@@ -2,6 +2,7 @@
 
 import secrets
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Literal
 
 from benchreview.agents import Assignment, make_agent, perform
@@ -11,6 +12,8 @@ from benchreview.common.concurrency import blocking, despite_disruption
 from benchreview.common.errors import Fault, Refusal, explain
 from benchreview.environment import Environment
 from benchreview.review import briefing, working_copy
+from benchreview.review.browse import Browse
+from benchreview.review.commands import Handler, serving
 from benchreview.review.evidence import MOUNT, Evidence, Subject
 from benchreview.review.rerun import reruns
 from benchreview.review.script import ScriptReviewer, Subverted
@@ -110,6 +113,7 @@ async def _examine(
     endpoint = runtime.gateway.endpoint(role, spec.model, out.ledger, sealed=not open_network) if spec.model else None
     mounts, setup = [Mount(MOUNT, evidence.members), *await agent.mounts(environment)], working_copy.setup(snapshot)
     is_script, own = spec.kind == "script" and not spec.model, await agent.environment(environment)
+    browse = Browse(runtime.backend, evidence, out.browsed) if evidence.subject.is_page else None
     async with AsyncExitStack() as stack:
         opening = own.open(report.role, open_network=open_network, setup=setup, mounts=mounts, traces=is_script)
         sandbox = await stack.enter_async_context(opening)
@@ -128,14 +132,18 @@ async def _examine(
         )
         helper = await stack.enter_async_context(helper_in(sandbox))
         changes = await blocking(working_copy.put_copy, helper, environment, snapshot) if snapshot else {}
+        commands: dict[str, Handler] = {}
+        if browse:
+            work.browse, commands["browse"] = partial(browse.play, sandbox), partial(browse.as_command, sandbox)
         if snapshot:
             limit = min(COMMAND_TIMEOUT_SEC, work.timeout_sec / 2)
             like_the_test = reruns(
                 environment, snapshot, evidence.subject.baseline or Baseline(), out.ledger, role, limit
             )
             work.rerun = rerun = await stack.enter_async_context(like_the_test)
-            if (not is_script or "rerun" in (spec.script or "")) and spec.kind != "builtin":
-                await rerun.chores.start(rerun.serve, sandbox)
+            commands["rerun"] = rerun.as_command
+        if spec.kind != "builtin" and any(not is_script or name in (spec.script or "") for name in commands):
+            await stack.enter_async_context(serving(sandbox, commands))
         if is_script:
             agent = ScriptReviewer(spec, helper, Kinds(environment, Baseline()), changes)
         run = await perform(agent, work, out.trajectory)

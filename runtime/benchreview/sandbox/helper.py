@@ -104,8 +104,8 @@ def raw_frame(kind: str, body: bytes) -> bytes:
 
 async def mount(backend: Backend, machine: str) -> Mount:
     program = (await programs.obtain(backend, "helper", machine)).read_bytes()
-    members = [Member.of("helper", program, 0o755), Member("bin/rerun", "link", 0o777, target="../helper")]
-    members.insert(1, Member("bin", "dir", 0o755))
+    members = [Member.of("helper", program, 0o755), Member("bin", "dir", 0o755)]
+    members += [Member(f"bin/{name}", "link", 0o777, target="../helper") for name in ("rerun", "browse")]
     return Mount(FOLDER, partial(iter, members), key=f"helper-{files.digest(program.hex())[:24]}")
 
 

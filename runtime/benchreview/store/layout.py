@@ -36,6 +36,10 @@ class ReviewDir:
     def ledger(self) -> Path:
         return self.path / "runtime/calls.jsonl"
 
+    @property
+    def browsed(self) -> Path:
+        return self.path / "browse"
+
 
 @dataclass(frozen=True)
 class TrialDir:

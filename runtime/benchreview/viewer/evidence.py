@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from pydantic import RootModel
+
 from benchreview.common import files
 from benchreview.common.errors import BenchError, Fault, explain
 from benchreview.jobs.subjects import evidence_of, stand_in, subject_of
 from benchreview.review.blind import blind
 from benchreview.review.citations import find_quote
-from benchreview.review.evidence import Evidence
+from benchreview.review.evidence import BROWSED, Evidence
 from benchreview.sandbox import Member, folder_members
 from benchreview.store import ReviewDir, TrialDir
 from benchreview.store.reader import check_inside, check_tree
@@ -23,7 +25,7 @@ from benchreview.task.rubric import Rubric, load_rubric
 from benchreview.task.trajectory import Trajectory
 from benchreview.viewer.catalog import TrialView, key
 from benchreview.viewer.publishing import Censor
-from benchreview.web import Recording
+from benchreview.web import Interaction, Recording
 
 TRAJECTORY = "trial/trajectory.txt"
 
@@ -47,6 +49,10 @@ class Review:
     @property
     def transcript(self) -> str:
         return f"reviews/{self.report.id}/transcript.txt"
+
+    @property
+    def browsed(self) -> str:
+        return f"reviews/{self.report.id}/{BROWSED}"
 
 
 @dataclass(frozen=True)
@@ -232,7 +238,8 @@ class TrialEvidence:
 
     def find(self, path: str) -> Member | None:
         if path.startswith("reviews/"):
-            return Member.of(path, as_text(found)) if (found := self._transcripts.get(path)) else None
+            found = self._transcripts.get(path)
+            return Member.of(path, as_text(found)) if found else self._browsed.get(path)
         member = self.own.get(path) or (self.evidence.find(path) if self.evidence else None)
         if not (member and member.kind != "dir" and self._allows(path, member)):
             member = self._link(path)
@@ -258,6 +265,23 @@ class TrialEvidence:
         return found
 
     @cached_property
+    def _browsed(self) -> dict[str, Member]:
+        """The judges' own play. Like their transcripts, it is not published."""
+        found: dict[str, Member] = {}
+        for review in [] if self.censor else self.reviews:
+            if review.folder and review.folder.browsed.is_dir():
+                with self._noting_problems():
+                    check_tree(self.root, review.folder.browsed)
+                    found |= {one.path: one for one in folder_members(review.folder.browsed, review.browsed)}
+        return found
+
+    def played_by(self, review: Review) -> list[Interaction]:
+        if review.folder and f"{review.browsed}/steps.json" in self._browsed:
+            with self._noting_problems():
+                return files.read_model(RootModel[list[Interaction]], review.folder.browsed / "steps.json").root
+        return []
+
+    @cached_property
     def paths(self) -> dict[str, str]:
         """By the key that stands for each in a URL."""
         return {key(path): path for path in self._all_paths()}
@@ -268,6 +292,7 @@ class TrialEvidence:
         if self.evidence and self.snapshot:
             yield from (self.evidence.place(path, original=True) for path in self.snapshot.originals)
         yield from (review.transcript for review in self.reviews)
+        yield from self._browsed
         yield from self.cited
 
     @cached_property
@@ -280,7 +305,10 @@ class TrialEvidence:
             if not (transcript := self._transcripts.get(review.transcript)):
                 return None
             return review.transcript, find_quote(citation.output, [_outputs_only(transcript).encode()])
-        return (citation.file, citation.line) if citation.file and self.find(citation.file) else None
+        path = citation.file or ""
+        if within(path, [BROWSED]):
+            path = review.browsed + path.removeprefix(BROWSED)
+        return (path, citation.line) if path and self.find(path) else None
 
     def shots(self, prefix: str) -> list[Listed]:
         found = [item for item in self.under(f"web/{prefix}") if item.path.endswith(".png")]

@@ -4,11 +4,13 @@ import re
 
 from pydantic import BaseModel, FiniteFloat
 
-from benchreview.web.scenario import Step, Target
+from benchreview.web.scenario import Point, Step, Target
 from benchreview.web.visit import Visit
 
 PATIENCE_SEC = 5
 """For a target to appear, as behind a loading screen."""
+TRIES = 7
+"""Not one a second, or a blinking target could be dark each time."""
 HOVER_SEC, HOLD_SEC, BETWEEN_KEYS_SEC = 0.4, 0.1, 0.15
 
 
@@ -16,6 +18,8 @@ class Spot(BaseModel):
     x: FiniteFloat
     y: FiniteFloat
     name: str
+    place: str = ""
+    option: bool = False
 
 
 async def aim(visit: Visit, step: Step) -> Spot | None:
@@ -33,7 +37,9 @@ async def aim(visit: Visit, step: Step) -> Spot | None:
 
 async def perform(visit: Visit, step: Step, spot: Spot | None) -> None:
     mouse, keyboard = visit.page.mouse, visit.page.keyboard
-    if step.click and spot:
+    if spot and spot.option:
+        await visit.call(object, "pick", spot.place)
+    elif step.click and spot:
         await visit.ask(mouse.down())
         await visit.ask(mouse.up())
     if step.type and spot:
@@ -55,24 +61,28 @@ async def _find(visit: Visit, target: Target) -> Spot | None:
     async def locate(**changes: int) -> Spot | None:
         return next(iter(await visit.call(list[Spot], "locate", target.model_dump() | changes)), None)
 
+    if isinstance(target, Point):
+        return Spot(x=target.x, y=target.y, name=target.name)
     if target.near:  # a row's buttons may show only under the pointer
         if not (row := await _find(visit, Target(text=(target.near,)))):
             return None
         await visit.ask(visit.page.mouse.move(row.x, row.y))
         await visit.wait(HOVER_SEC)
         return await locate()
-    for _ in range(PATIENCE_SEC):
+    for _ in range(TRIES):
         if (spot := await locate()) or (target.nth > 1 and await locate(nth=1)):
             return spot
-        await visit.wait(1)
+        await visit.wait(PATIENCE_SEC / TRIES)
     return await locate()
 
 
 def describe(step: Step, spot: Spot | None) -> str:
     if spot:
-        return f'typed "{step.type}" into {spot.name[:100]}' if step.type else f"clicked {spot.name[:100]}"
+        row = step.target and step.target.near
+        name = spot.name[:100] + (f' beside "{row}"' if row and row not in spot.name else "")
+        return f'typed "{step.type}" into {name}' if step.type else f"{'chose' if spot.option else 'clicked'} {name}"
     if step.target:
-        return f"tried to {wish(step)}, and found none"
+        return f"tried to {wish(step)}"
     if step.keys:
         return f"pressed {', '.join(step.keys)}"
     return f"waited {step.wait:g} s" if step.wait else "reloaded the page"

@@ -24,10 +24,14 @@ async def capture_snapshot(environment: Environment, snapshot: Path, out: Path) 
     """Raises `LimitHit` if the snapshot lacks the page, which is the agent's failure. Any other failure is ours."""
     if not out.exists() and (settings := await blocking(web_settings, environment.task)):
         site = await blocking(Site.in_snapshot, await blocking(Snapshot.load, snapshot), settings)
-        await capture_page(environment.runtime.backend, site, settings, out)
+        # Judges read the prompt, so a name that it asks for tells them nothing about who made the page.
+        name = site.page if site.page in environment.task.prompt else None
+        await capture_page(environment.runtime.backend, site, settings, out, name)
 
 
-async def capture_page(backend: Backend, site: Site, settings: WebSettings, out: Path) -> Recording:
+async def capture_page(
+    backend: Backend, site: Site, settings: WebSettings, out: Path, name: str | None = None
+) -> Recording:
     check_free(out)
     await blocking(import_module, "benchreview.web.record")  # Playwright is slow to import
     from benchreview.web.record import record
@@ -35,7 +39,7 @@ async def capture_page(backend: Backend, site: Site, settings: WebSettings, out:
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".", suffix=".partial") as scratch:
-        recording = await record(backend, site, settings, whole := Path(scratch, "web"))
+        recording = await record(backend, site, settings, whole := Path(scratch, "web"), name)
         if out.is_dir():  # it may be a shell's working folder, so it is filled and not replaced
             for path in sorted(whole.iterdir(), key=lambda path: path.name == "capture.json"):
                 path.rename(out / path.name)

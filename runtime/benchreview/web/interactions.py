@@ -1,13 +1,14 @@
 """Whether a step has any effect.
 
 The step is done on one fresh page, and a placebo on its twin: the same input, with the events kept from the page. What
-then differs between the two is the step's doing, even if the page moves by itself or has hover and focus styles.
+then differs between the two is the step's doing, even if the page moves by itself or has hover and focus styles. A
+page that was at rest needs no twin if its text then changes.
 """
 
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import anyio
@@ -17,6 +18,7 @@ from benchreview.web.actions import aim, describe, perform, wish
 from benchreview.web.observer import Observer, Stuck
 from benchreview.web.records import Effect
 from benchreview.web.scenario import Step
+from benchreview.web.screen import Screen, read_screen
 from benchreview.web.visit import NeedsRealTime, Stage, Visit, fresh_page
 
 SLOW_SEC = 2.3
@@ -36,6 +38,7 @@ class Look:
     """Each thing that could differ: the pixels, each element, the storage."""
     lines: list[str]
     shot: bytes
+    screen: Screen
     events: Counter[str]
     errors: Counter[str]
     """Both since the step began."""
@@ -47,6 +50,9 @@ class Run:
 
     action: str = ""
     found: bool = True
+    place: str = ""
+    obstacle: str = ""
+    """What keeps a click from a target that is there."""
     looks: list[Look] = field(default_factory=list)
     """Just before the step, and after it."""
     looked: anyio.Event = field(default_factory=anyio.Event)
@@ -60,6 +66,22 @@ class Outcome:
     shot: bytes | None = None
     errors: Counter[str] = field(default_factory=Counter)
     stuck: Stuck | None = None
+    screen: Screen = field(default_factory=Screen)
+    lines: list[str] = field(default_factory=list)
+    """Both as in the shot."""
+    path: tuple[Step, ...] = ()
+    """The steps that lead from a fresh page to the shot."""
+    place: str = ""
+    """Of the target."""
+    redrew: bool = False
+    """Whether a canvas differs because of the step."""
+
+    @property
+    def changed(self) -> bool:
+        return self.effect == "changed"
+
+    def shows(self, text: str) -> bool:
+        return any(text.casefold() in line.casefold() for line in self.lines)
 
 
 @dataclass
@@ -71,6 +93,12 @@ class Experiment:
     earlier: Sequence[Step]
     step: Step
     stepped: bool
+    items: Sequence[str] = ()
+    """Texts whose rows matter, as in a list."""
+    _seen_at: int = 1
+    """The look that showed the effect."""
+    _needs_twin: bool = True
+    _decided: anyio.Event = field(default_factory=anyio.Event)
     _real: Run = field(default_factory=Run)
     _twin: Run = field(default_factory=Run)
 
@@ -82,21 +110,53 @@ class Experiment:
         real.action = f"tried to {wish(self.step)}"
         try:
             if self.stepped and self.step.is_input:
-                await _together(partial(self._play, real), partial(self._play, twin))
+                await _together(partial(self._play, real), self._play_twin)
             else:  # side by side, each would slow the other's animation
                 await self._play(real)
                 if real.found and self.step.is_input:
                     await self._play(twin)
         except Stuck as stuck:
             return Outcome(real.action, "undecidable", f"The page {stuck.status}: {stuck.reason}.", stuck=stuck)
-        last = real.looks[-1]
         if not real.found:
-            return Outcome(real.action, "not_found", shot=last.shot)
+            look, path = real.looks[0], tuple(self.earlier)
+            if real.obstacle:
+                missed = Outcome(real.action, "not_reached", f"It is there, but {real.obstacle[:200]}.")
+            else:
+                missed = Outcome(f"{real.action}, and found none", "not_found")
+            return replace(missed, shot=look.shot, screen=look.screen, lines=look.lines, path=path)
         effect, detail = self._compare() if self.step.is_input else self._compare_in_time(*real.looks)
         anyway = twin.looks[-1].errors if twin.looks else ()
-        if errors := Counter({message: count for message, count in last.errors.items() if message not in anyway}):
+        if errors := Counter({text: count for text, count in real.looks[-1].errors.items() if text not in anyway}):
             detail += f" Error: {next(iter(errors))[:200]}"
-        return Outcome(real.action, effect, detail, last.shot, errors)
+        look, delay = real.looks[self._seen_at], [Step(wait=self._second_look_sec)] * (self._seen_at - 1)
+        without = twin.looks[self._seen_at] if len(twin.looks) > self._seen_at else real.looks[0]
+        return Outcome(
+            real.action,
+            effect,
+            detail,
+            look.shot,
+            errors,
+            screen=look.screen,
+            lines=look.lines,
+            path=(*self.earlier, self.step, *delay),
+            place=real.place,
+            redrew=look.screen.canvas != without.screen.canvas,
+        )
+
+    @property
+    def _second_look_sec(self) -> float:
+        return SLOW_SEC if self.stepped else NOISE_SEC
+
+    async def _play_twin(self) -> None:
+        await self._decided.wait()
+        if self._needs_twin:
+            await self._play(self._twin)
+
+    def _is_plain(self, before: Look, after: Look) -> bool:
+        """Whether a page at rest changed in a way that no hover or focus style explains."""
+        changed = _differences(before, after)
+        typed = self.step.type and any(self.step.type in after.parts.get(key, "") for key in changed)
+        return bool(typed or before.lines != after.lines or after.events or changed & {"stored", "scrolled"})
 
     async def _play(self, run: Run) -> None:
         observer = Observer(self.stage.traffic)
@@ -107,18 +167,28 @@ class Experiment:
                 await perform(visit, step, await aim(visit, step))
             spot = await aim(visit, self.step)
             run.found = bool(spot or not self.step.target)
-            run.action = describe(self.step, spot)
+            run.action, run.place = describe(self.step, spot), spot.place if spot else ""
+            if self.step.target and not spot:
+                run.obstacle = await visit.call(str, "obstacle", self.step.target.model_dump())
             observer.events.clear()
             observer.errors.clear()
-            run.looks.append(await _look(visit))
+            run.looks.append(await _look(visit, self.items))
+            if run.found and not run.looks[0].screen.at_rest:
+                self._decided.set()
             if run.found:
                 await visit.call(object, "prepare", run is self._twin)
                 await perform(visit, self.step, spot)
-                run.looks.append(await _look(visit))
+                run.looks.append(await _look(visit, self.items))
             run.looked.set()
+            if not self._decided.is_set():
+                self._needs_twin = run.found and not self._is_plain(*run.looks)
+                self._decided.set()
+            if self.step.is_input and not self._needs_twin:
+                self._twin.looks = run.looks[:1] * 2
+                return
             if run.found and self.step.is_input and not await self._settled():
-                await visit.wait(SLOW_SEC if self.stepped else NOISE_SEC)
-                run.looks.append(await _look(visit))
+                await visit.wait(self._second_look_sec)
+                run.looks.append(await _look(visit, self.items))
 
     async def _settled(self) -> bool:
         """Whether the first look after the step is enough."""
@@ -133,11 +203,12 @@ class Experiment:
         noise = _differences(real[0], twin[0])
         if not self.stepped and self._twin.found:  # no two runs keep the same time, so what moves proves nothing
             noise |= _differences(twin[1], twin[2]) | _differences(twin[0], twin[1]) - {"pixels"}
-        for after, control in zip(real[1:], twin[1:], strict=False):
+        for number, (after, control) in enumerate(zip(real[1:], twin[1:], strict=False), 1):
             changed = _differences(after, control) - noise
             if noise:
                 changed &= control.parts.keys() & twin[0].parts.keys()
             if (events := sorted(after.events - control.events)) or changed:
+                self._seen_at = number
                 return "changed", _detail(control, after, changed, events, text="pixels" not in noise)
         if "pixels" in noise or not self._twin.found:
             return "undecidable", "The page never runs the same way twice, and nothing that holds still changed."
@@ -149,7 +220,10 @@ class Experiment:
                 return "none", "The page shows the same text as before the reload."
             return "changed", _detail(before, after, set(), [])
         if changed := _differences(before, after):
-            return "changed", _detail(before, after, changed, sorted(after.events))
+            still = before.screen.canvas and before.screen.canvas == after.screen.canvas
+            return "changed", _detail(before, after, changed, sorted(after.events)) + " No canvas changed." * bool(
+                still
+            )
         return "none", "Nothing moved."
 
 
@@ -165,10 +239,11 @@ async def _together(*plays: Callable[[], Coroutine[object, object, None]]) -> No
     raise first
 
 
-async def _look(visit: Visit) -> Look:
-    state, shot = await visit.call(State, "state"), await visit.screenshot()
+async def _look(visit: Visit, items: Sequence[str]) -> Look:
+    state, screen, shot = await visit.call(State, "state"), await read_screen(visit, items), await visit.screenshot()
+    lines = [*state.lines, *dict.fromkeys(text.words for text in screen.texts)]
     parts = state.parts | {"pixels": hashlib.sha256(shot).hexdigest()}
-    return Look(parts, state.lines, shot, visit.observer.events.copy(), visit.observer.errors.copy())
+    return Look(parts, lines, shot, screen, visit.observer.events.copy(), visit.observer.errors.copy())
 
 
 def _differences(one: Look, other: Look) -> set[str]:
@@ -180,7 +255,7 @@ def _detail(before: Look, after: Look, changed: set[str], events: list[str], *, 
         more = f" and {len(lines) - 4} more lines" * (len(lines) > 4)
         return ", ".join(f'"{line[:80]}"' for line in list(lines)[:4]) + more
 
-    sentences = [f"The page {event}." for event in events[:5]]
+    sentences = []
     old, new = Counter(before.lines), Counter(after.lines)
     for verb, lines in (("appeared", new - old), ("vanished", old - new)) if text else ():
         sentences += [f"Text {verb}: {quoted(lines)}."] if lines else []
@@ -190,4 +265,4 @@ def _detail(before: Look, after: Look, changed: set[str], events: list[str], *, 
         sentences.append("The picture changed." if "pixels" in changed else "Something on the page changed.")
     if "stored" in changed:
         sentences.append("The stored data changed.")
-    return " ".join(sentences)
+    return " ".join([*(f"The page {event}." for event in events[:5]), *sentences])

@@ -10,13 +10,13 @@ from benchreview.common import files
 
 Status = Literal["ok", "hung", "crashed"]
 Clock = Literal["stepped", "real"]
-Effect = Literal["changed", "none", "undecidable", "not_found"]
+Effect = Literal["changed", "none", "undecidable", "not_found", "not_reached"]
 
 
 class PageError(BaseModel):
     message: str
     phase: str
-    """load, scroll or interact-N."""
+    """Where it was first seen: load, scroll or interact-N."""
     count: int
 
 
@@ -32,6 +32,16 @@ class Dialog(BaseModel):
     count: int
 
 
+class Untried(BaseModel):
+    """A control that a person would see."""
+
+    control: str
+    after: str
+    """The steps that bring it up."""
+    why: str
+    count: int = 1
+
+
 class Capture(BaseModel):
     format: Literal[1] = 1
     status: Status = "ok"
@@ -44,6 +54,11 @@ class Capture(BaseModel):
     dialogs: list[Dialog] = []
     page_height: int | None = None
     blank_tiles: list[str] = []
+    page: str = "artifact.html"
+    """The file with the page's source."""
+    in_use: list[str] = []
+    """Shots of the page while it is being used, such as a game in play."""
+    not_tried: list[Untried] = []
 
 
 class Recording(BaseModel):

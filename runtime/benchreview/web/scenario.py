@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, RootModel, model_validator
@@ -10,7 +10,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 
-SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("scenarios").glob("*.yaml"))}
+Shipped = Literal["keyboard-game", "todo-list"]
+"""These hold no steps. They tell the exploration what kind of page to expect."""
+SHIPPED: tuple[Shipped, ...] = get_args(Shipped)
 
 _KEY_NAMES = (
     *("ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight", "Enter", "Space", "Escape", "Tab", "Backspace", "Delete"),
@@ -59,6 +61,27 @@ class Target(Data):
         return what + (f' near "{self.near}"' if self.near else "")
 
 
+class Known(Target):
+    """A control that has been seen, by its place in the page's tree."""
+
+    place: str
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Point(Target):
+    """A point in the window."""
+
+    x: int
+    y: int
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
 ANY_FIELD = "input:not([type=submit], [type=button]), textarea, [contenteditable]"
 FIELD = Target(
     selector="input:is(:not([type]), [type=text], [type=search], [type=email], [type=number]), textarea, "
@@ -98,7 +121,7 @@ class Step(Data):
         if not self.type:
             return self.click
         into = self.into or FIELD
-        return into if into.selector else into.model_copy(update={"selector": ANY_FIELD})
+        return into if into.selector or isinstance(into, Known) else into.model_copy(update={"selector": ANY_FIELD})
 
     @property
     def is_input(self) -> bool:
@@ -127,9 +150,11 @@ class Scenario(RootModel[Annotated[tuple[Sequence, ...], Field(min_length=1, max
         return [target.selector for target in targets if target and target.selector]
 
 
-def load_scenario(name: str, base: Path = Path()) -> Scenario:
+def load_scenario(name: str, base: Path = Path()) -> Scenario | Shipped:
     """A shipped scenario, or a YAML or JSON file."""
-    if not (path := SHIPPED.get(name, base / name)).is_file():
+    if name in SHIPPED:
+        return name
+    if not (path := base / name).is_file():
         raise Refusal("bad_scenario", f"{path}: no such file, and no shipped scenario ({', '.join(SHIPPED)})")
     try:
         data = yaml.safe_load(files.read_text(path))

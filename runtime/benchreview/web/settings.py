@@ -1,17 +1,18 @@
 """The `web` section of a task."""
 
 import posixpath
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, WrapValidator
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.task import Task
 from benchreview.task.load import PARTS
-from benchreview.web.scenario import SHIPPED, Data, Scenario, Text, load_scenario
+from benchreview.web.scenario import SHIPPED, Data, Scenario, Shipped, Text, load_scenario
 
 PAGE_SUFFIXES = (".html", ".htm", ".xhtml", ".svg")
 
@@ -23,10 +24,17 @@ def _address(text: str) -> str:
     return text
 
 
+def _steps_or_name(value: object, validate: Callable[[object], object]) -> object:
+    """Keeps a fault in a list of steps from being reported once for each member of the union."""
+    return Scenario.model_validate(value) if isinstance(value, list) else validate(value)
+
+
 class WebSettings(Data):
     artifact: Text = "index.html"
     """A page, or a folder with an index.html. Absolute, or relative to the workspace."""
-    scenario: Scenario | None = None
+    scenario: Annotated[Scenario | Shipped | None, WrapValidator(_steps_or_name)] = None
+    budget: int = Field(60, ge=1, le=500)
+    """The most steps that an exploration tries."""
     cdn: dict[Annotated[str, AfterValidator(_address)], Path] = Field(default_factory=dict)
     """What answers an address: a file, or a folder for all below that address."""
     clock: Literal["auto", "real"] = "auto"

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from benchreview.common.concurrency import blocking
 from benchreview.web.interactions import State
+from benchreview.web.screen import Screen, read_screen
 from benchreview.web.visit import HEIGHT, WIDTH, Visit
 
 SHOT_TIMES = (1.07, 6.23, 12.41)
@@ -33,6 +34,8 @@ class Survey:
     """Filled in as it goes, so that a page which gets stuck keeps what came before."""
 
     images: dict[str, bytes] = field(default_factory=dict)
+    screens: list[Screen] = field(default_factory=list)
+    """At each timed shot."""
     load_errors: Counter[str] | None = None
     text: str | None = None
     moving: bool = False
@@ -44,6 +47,7 @@ class Survey:
         for number, moment in enumerate(SHOT_TIMES, 1):
             await visit.wait(moment - visit.elapsed)
             self.images[f"shot-{number}.png"] = await visit.screenshot()
+            self.screens.append(await read_screen(visit))
             self.moving = len(set(self.images.values())) > 1
         if self.moving and visit.stepped:
             await visit.check_frames()

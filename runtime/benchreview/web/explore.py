@@ -1,0 +1,182 @@
+"""Trying the controls that a person would see, and going on into the screens that they open."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import partial
+
+from benchreview.web import forms
+from benchreview.web.games import QUICK_SEC, Games
+from benchreview.web.interactions import Outcome
+from benchreview.web.log import Log
+from benchreview.web.player import START_SEC, Player
+from benchreview.web.scenario import Known, Shipped, Step
+from benchreview.web.screen import Control
+from benchreview.web.survey import SHOT_TIMES, Survey
+from benchreview.web.walk import Scene, Walk, remark
+
+MAX_DEPTH = 5
+MAX_ALIKE, MAX_ALIKE_IN_ALL = 2, 4
+"""Controls of one name that are tried on one screen, and on all."""
+SECOND_CHANCES = 2
+
+
+async def explore(player: Player, log: Log, survey: Survey, kind: Shipped | None, budget: int) -> None:
+    if player.unplayable:
+        log.add(Outcome("did not try any control", "undecidable", f"Not tried, since {player.hindrance}."))
+        return
+    walk, first = Walk(player, log, budget), survey.screens[0]
+    is_game = kind == "keyboard-game" or (not kind and _takes_game_keys(player, survey))
+    opening = Scene(() if is_game else (Step(wait=SHOT_TIMES[0] - START_SEC),), first)
+    explorer = Explorer(walk, Games(walk) if is_game else None)
+    explorer.queue(opening)
+    if len(survey.screens) > 1:  # what comes after a loading screen, or after a game that starts by itself
+        later = Outcome("", "changed", screen=survey.screens[1], path=(Step(wait=SHOT_TIMES[1] - START_SEC),))
+        explorer.queue(opening.then(later, f"{SHOT_TIMES[1]:.0f} s"))
+    await explorer.run(opening)
+    if kind == "todo-list" and not explorer.has_list:
+        forms.report_no_list(walk)
+    if explorer.games and not explorer.games.played:
+        log.notes.append("No screen was reached that keys steer. The steps show what was tried.")
+    if not log.rows:
+        log.add(Outcome("looked for a control to try, and found none", "not_found"))
+    if why := walk.hindrance:
+        log.why_untried = why
+        log.notes.append(f"The exploration stopped, since {why}. What it did not try may well work.")
+
+
+def _takes_game_keys(player: Player, survey: Survey) -> bool:
+    site, sources = player.stage.traffic.site, player.stage.traffic.sources
+    code = b"\n".join([site.read(site.page) or b"", *sources.values()])
+    if any(screen.keys and screen.canvas for screen in survey.screens):
+        return True
+    has_field = any(control.kind == "field" for control in survey.screens[0].controls)
+    return bool(re.search(rb"(?i)arrowleft|\bkeya\b|(keycode|which|case)\W{1,5}37\b", code)) and (
+        not has_field or b"canvas" in code
+    )
+
+
+@dataclass
+class Explorer:
+    walk: Walk
+    games: Games | None
+    has_list: bool = False
+    _waiting: list[tuple[Scene, Control]] = field(default_factory=list)
+    _tries: Counter[str] = field(default_factory=Counter)
+    _starters: dict[tuple[Step, ...], Control] = field(default_factory=dict)
+    """The first control that starts a game, by the path to its screen."""
+    _settings: list[tuple[Scene, Scene]] = field(default_factory=list)
+    """Before and after each click that started no game."""
+
+    async def run(self, opening: Scene) -> None:
+        if games := self.games:
+            await self._drain(in_use=False)
+            for scene in await games.start_without_controls(opening) if not games.played else ():
+                self.queue(scene)
+            await self._drain(in_use=False)
+            await self._start_with_each_setting(games)
+            if ending := await games.ending():
+                self.queue(ending)
+        await self._drain(in_use=True)
+        await self._give_second_chances()
+        if games:
+            games.excuse_unstarted([scene for scene, _ in self._waiting])
+
+    def queue(self, scene: Scene, controls: list[Control] | None = None) -> None:
+        self.walk.reach(scene)
+        alike: Counter[str] = Counter()
+        for control in scene.new if controls is None else controls:
+            alike[control.name] += 1
+            can = control.kind not in ("exit", "picker") and not control.row and len(scene.trail) < MAX_DEPTH
+            if can and alike[control.name] <= MAX_ALIKE:
+                self._waiting.append((scene, control))
+
+    def _rank(self, job: tuple[Scene, Control]) -> tuple[int, ...]:
+        """A form comes first, since other controls may act on what it adds. A game's menu comes before its forms."""
+        scene, control = job
+        is_first = (control.kind == "field") != bool(self.games or self.has_list)
+        is_board = bool(self.games and scene.path in self.games.stalled)  # which may wait for its Start button
+        tries = 0 if is_board else 1 + self._tries[control.name]
+        return scene.in_use, tries, not is_first, control.kind == "link", len(scene.trail)
+
+    async def _drain(self, *, in_use: bool) -> None:
+        while not self.walk.hindrance and (jobs := [job for job in self._waiting if in_use or not job[0].in_use]):
+            scene, control = job = min(jobs, key=self._rank)
+            self._waiting.remove(job)
+            tried = control.key in self.walk.log.tried
+            if not control.hit and control.key in self.walk.log.unreachable:
+                continue
+            # On the way into a game, the same button can start another mode.
+            again = self.games and not scene.in_use and control.kind != "field"
+            if self._tries[control.name] < MAX_ALIKE_IN_ALL and (again or not tried):
+                self._tries[control.name] += 1
+                await (self._type(scene, control) if control.kind == "field" else self._click(scene, control))
+
+    def _step(self, control: Control) -> Step:
+        return Step(click=control.target, watch=QUICK_SEC) if self.games else Step(click=control.target)
+
+    async def _click(self, scene: Scene, control: Control) -> None:
+        outcome, row = await self.walk.use(scene, control, self._step(control))
+        if not row or outcome.effect not in ("changed", "undecidable") or outcome.stuck:
+            return
+        after = scene.then(outcome, control.label)
+        if self.games and not scene.in_use:
+            after = await self.games.follow(scene, outcome, row, control.label)
+            if after.in_use:
+                self._starters.setdefault(scene.path, control)
+            else:
+                self._settings.append((scene, after))
+        only_relabelled = all(new.place == control.place for new in after.new)
+        self.queue(after, [] if only_relabelled and len(after.screen.controls) == len(scene.screen.controls) else None)
+
+    async def _type(self, scene: Scene, control: Control) -> None:
+        if self.has_list:  # such as a search, or an item that is being edited
+            outcome, _ = await self.walk.use(scene, control, forms.typing(control, "milk"))
+            if outcome.changed:
+                typed = scene.then(outcome, "typing")
+                self.walk.record(typed, await self.walk.attempt(typed, Step(keys=("Enter",))))
+            return
+        after, self.has_list = await forms.fill(self.walk, scene, control.form)
+        if after and self.has_list:
+            best, *others = await forms.try_list(self.walk, self.walk.reach(after))
+            shown = {item.name for item in best.screen.controls}
+            self._waiting = [job for job in self._waiting if job[1].name not in shown]
+            self.queue(best, [item for item in best.screen.controls if item.place != control.place])
+            for other in others:
+                self.queue(other, [item.model_copy(update={"row": None}) for item in other.new if item.kind == "field"])
+        elif after:
+            self.queue(after)
+
+    async def _start_with_each_setting(self, games: Games) -> None:
+        """A mode is often chosen with one control and started with another, or with a key."""
+        for before, after in list(self._settings):
+            if (starter := self._starters.get(before.path)) and (starter := after.screen.find(starter)):
+                await self._click(after, starter)
+            elif games.way_in and not before.path and not after.new and after.path not in games.stalled:
+                step, word = games.way_in
+                if (outcome := await self.walk.attempt(after, step)).changed:
+                    await games.follow(after, outcome, self.walk.record(after, outcome), word)
+
+    async def _give_second_chances(self) -> None:
+        """Pause needs a game, and the tab that is open needs another to be opened first."""
+        walk = self.walk
+        for control, scene, row in list(walk.idle):
+            others = [at for at in walk.scenes if at.screen.find(control) and at.path != scene.path]
+            others = [at for at in others if any(step.is_input for step in at.path)]
+            for other in sorted(others, key=partial(_promise, control, scene), reverse=True)[
+                : 0 if control.row else SECOND_CHANCES
+            ]:
+                if (outcome := await walk.attempt(other, self._step(other.screen.find(control) or control))).changed:
+                    remark(row, f"It has an effect at another time: see {walk.record(other, outcome).shot}.")
+                    break
+                if outcome.effect == "none":
+                    remark(row, f"Nor has it any effect after {', '.join(other.trail)}.")
+
+
+def _promise(control: Control, tried: Scene, other: Scene) -> tuple[bool, bool, int, int]:
+    """How likely a control is to act in another scene: once the page is in use, or after a click on its neighbour."""
+    place = next((step.click.place for step in other.path[::-1] if isinstance(step.click, Known)), "")
+    nearness = sum(
+        f"{place}/".startswith(control.place[: end + 1]) for end, at in enumerate(control.place) if at == "/"
+    )
+    return other.in_use and not tried.in_use, other.trail[-1:] == ("steering",), nearness, len(other.path)

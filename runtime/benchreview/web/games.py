@@ -1,0 +1,162 @@
+"""Watching and steering a game, and starting one that no control starts."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from benchreview.web.interactions import Outcome
+from benchreview.web.records import Interaction
+from benchreview.web.scenario import Point, Step, Target
+from benchreview.web.walk import Scene, Walk, remark
+
+QUICK_SEC = 0.3
+"""Between the inputs to a game: a snake meets the wall within a second."""
+WATCH = Step(wait=0.6)
+# Whichever way a piece is heading, one key of each pair turns it.
+ARROWS, LETTERS, SPACE = (
+    Step(keys=keys, watch=QUICK_SEC) for keys in (("ArrowRight", "ArrowUp"), ("d", "w"), ("Space",))
+)
+COUNTDOWNS_SEC = (2.9, 3.9)
+ENDING_SEC = 10
+MAX_CANVAS_TEXTS = 6
+
+
+@dataclass
+class Games:
+    walk: Walk
+    played: list[Scene] = field(default_factory=list)
+    """Where keys steered, each as it began."""
+    stalled: dict[tuple[Step, ...], list[Interaction]] = field(default_factory=dict)
+    """Where they did not, with the rows that say so. By the path to the end of the watching."""
+    way_in: tuple[Step, str] | None = None
+    """What started a game where no control did, and its name."""
+
+    async def follow(self, before: Scene, outcome: Outcome, row: Interaction, word: str) -> Scene:
+        """The scene that an input led to, after playing it if it is a game."""
+        scene = before.then(outcome, word)
+        passed = (at.screen for at in self.walk.scenes if at.path == before.path[: len(at.path)])
+        if scene.screen.controls and scene.screen != before.screen and scene.screen in passed:
+            return scene  # the way back
+        watched = await self.walk.attempt(scene, WATCH)
+        later = before.then(watched, word) if watched.shot else scene
+        came_or_went = {item.place for item in before.screen.controls} ^ {item.place for item in later.screen.controls}
+        came_or_went -= {item.place for item in before.screen.controls if item.name.startswith("an unlabelled element")}
+        if not (outcome.redrew or came_or_went or (watched.changed and await self._is_still(before))):
+            return later  # such as a setting, or a move on a board
+        may_be_menu = later.new and not (outcome.redrew and later.screen.canvas)
+        return await self.play(scene, watched, row if may_be_menu else None) or later
+
+    async def _is_still(self, scene: Scene) -> bool:
+        return not (await self.walk.attempt(scene, WATCH)).changed
+
+    async def play(self, scene: Scene, watched: Outcome, menu: Interaction | None = None) -> Scene | None:
+        """The scene in play, if keys steer it. `menu` is the row that opened what may be only another menu."""
+        walk, first_row = self.walk, len(self.walk.log.rows)
+        arrows = await walk.attempt(scene, ARROWS)
+        letters = arrows if menu and not scene.screen.canvas and arrows.effect == "none" else None
+        letters = letters or await walk.attempt(scene, LETTERS)
+        steered = next((outcome for outcome in (arrows, letters) if outcome.changed), None)
+        others = [letters] if letters.changed else []
+        if arrows.effect == letters.effect == "none":
+            if not watched.screen.at_rest and (late := await self._after_a_countdown(scene)):
+                return await self.play(late, await walk.attempt(late, WATCH))
+            if menu and not watched.changed and not watched.shows("space"):
+                remark(menu, "Nothing moves on this screen, and the arrow keys do nothing on it.")
+                return None
+            others = [space := await walk.attempt(scene, SPACE)]
+            if space.changed:  # it may start the game, pause it, or be its only key
+                begun = scene.then(space, "the key Space")
+                goes_on = await walk.attempt(begun, WATCH)
+                if (await walk.attempt(begun, ARROWS)).changed:
+                    walk.record(scene, space)
+                    return await self.play(begun, goes_on)
+                steered = space if goes_on.changed else None
+        shown = walk.record(scene, watched)
+        for outcome in (arrows, *others):
+            row = walk.record(scene, outcome)
+            shown = row if outcome is steered else shown
+            if outcome is arrows and letters is not arrows and letters.effect == "none":
+                remark(row, "D and W had no effect.")
+        if not steered and arrows.effect != "undecidable":
+            self.stalled[watched.path] = walk.log.rows[first_row:]
+            return None
+        walk.log.show_in_use(shown)
+        self.played.append(scene := replace(scene, in_use=True))
+        if steered:  # where a control such as Pause has a reason to act
+            moved = walk.reach(scene.then(steered, "steering"))
+            if not watched.changed:  # it may wait for the first key
+                walk.record(moved, await walk.attempt(moved, WATCH))
+        return scene
+
+    async def _after_a_countdown(self, scene: Scene) -> Scene | None:
+        for seconds in COUNTDOWNS_SEC if not scene.path or scene.path[-1].wait not in COUNTDOWNS_SEC else ():
+            late = replace(scene, path=(*scene.path, Step(wait=seconds)), trail=(*scene.trail, f"{seconds:g} s"))
+            if (await self.walk.attempt(late, ARROWS)).changed:
+                return late
+        return None
+
+    async def start_without_controls(self, opening: Scene) -> list[Scene]:
+        """Click the canvas, see whether the game runs by itself, and then press keys. Gives the scenes reached."""
+        walk, loaded = self.walk, replace(opening, trail=("loading",))
+        watched, idle = await walk.attempt(opening, WATCH), list[Outcome]()
+        scenes = await self._try_ways(opening, _clicks(opening), idle)
+        if not self.played and not (await walk.attempt(opening, ARROWS)).changed:
+            scenes += await self._try_ways(opening, _keys(watched), idle)
+        if not self.played:
+            scenes += filter(None, [await self.play(loaded, watched)])
+        for outcome in idle if not self.played else ():
+            walk.record(opening, outcome, "This was a guess at how to start.")
+        return scenes
+
+    async def _try_ways(self, opening: Scene, ways: list[tuple[Step, str]], idle: list[Outcome]) -> list[Scene]:
+        walk, scenes, pictures = self.walk, [], set[bytes | None]()
+        for step, word in ways:
+            is_mode = isinstance(step.click, Point) or "".join(step.keys).isdigit()
+            if walk.hindrance or (self.played and not is_mode):
+                continue
+            if (outcome := await walk.attempt(opening, step)).effect not in ("changed", "undecidable"):
+                idle.append(outcome)
+            elif outcome.shot not in pictures:
+                pictures.add(outcome.shot)
+                why = "Keys were tried since no visible control had started a game." if step.keys else ""
+                scenes.append(await self.follow(opening, outcome, walk.record(opening, outcome, why), word))
+                self.way_in = self.way_in or ((step, word) if scenes[-1].in_use else None)
+        return scenes
+
+    def excuse_unstarted(self, untried: list[Scene]) -> None:
+        """A board that stands still before its Start button is clicked is not frozen."""
+        for path, rows in self.stalled.items():
+            if start := next((at for at in self.played if at.path[: len(path)] == path), None):
+                why = f"The game had not begun yet. It begins after {', '.join(start.trail)}."
+            elif any(at.path == path for at in untried):
+                why = "The game may not have begun, since this screen has controls that were not tried."
+            else:
+                continue
+            for row in (row for row in rows if row.effect == "none"):
+                row.effect, row.detail = "not_reached", why
+
+    async def ending(self) -> Scene | None:
+        """Leave the first game to itself, to see how it ends."""
+        if not self.played or self.walk.hindrance or not self.walk.player.stepped:
+            return None
+        first = self.played[0]
+        scene = next((at for at in self.walk.scenes if at.trail == (*first.trail, "steering")), first)
+        self.walk.record(scene, outcome := await self.walk.attempt(scene, Step(wait=ENDING_SEC)))
+        return scene.then(outcome, f"{ENDING_SEC} s")
+
+
+def _clicks(opening: Scene) -> list[tuple[Step, str]]:
+    """On each text that a canvas shows, which may be a menu, and on the canvas itself."""
+    ways: list[tuple[Target, str]] = []
+    for text in list({text.words: text for text in opening.screen.texts}.values())[:MAX_CANVAS_TEXTS]:
+        label = f'"{text.words[:60]}"'
+        ways.append((Point(x=text.x, y=text.y, name=f"the text {label} on the canvas"), label))
+    if opening.screen.canvas:
+        ways.append((Target(selector="canvas"), "a click on the canvas"))
+    return [(Step(click=target, watch=QUICK_SEC), word) for target, word in ways]
+
+
+def _keys(seen: Outcome) -> list[tuple[Step, str]]:
+    """Those that the page names, as in "Press S" or "2. Duel", and then the usual ones."""
+    named = re.findall(r"(?im)(?:\bpress\W+|\[|^(?=\d[.):]? ))([1-4a-z])\b", "\n".join(seen.lines))
+    keys = dict.fromkeys([*(key.lower() for key in named[:4]), "Enter", "Space", "1"])
+    return [(Step(keys=(key,), watch=QUICK_SEC), f"the key {key}") for key in keys]

@@ -1,0 +1,72 @@
+"""What a page offers a person at one moment."""
+
+from collections.abc import Sequence
+from textwrap import shorten
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from benchreview.web.scenario import Known
+from benchreview.web.visit import Visit
+
+Key = tuple[str, int]
+"""Tells a control again on another screen, where its place may have shifted."""
+
+
+class Control(BaseModel, frozen=True):
+    place: str = Field(max_length=5000)
+    name: str = Field(max_length=200)
+    nth: int
+    """How many of that name come before it."""
+    kind: Literal["button", "check", "link", "field", "picker", "exit"]
+    """A picker is an input for a date, a colour or a file. An exit is a link to another site."""
+    row: str | None = None
+    """The list item that it belongs to."""
+    shown: bool = True
+    """False for a row's button that may appear under the pointer."""
+    hit: bool = True
+    """A click would land on it now. Otherwise only trying shows whether a person can get at it."""
+    form: str | None = None
+    """For a field, the place of the box that holds it and its buttons."""
+    type: str = ""
+
+    @property
+    def key(self) -> Key:
+        return self.name, self.nth
+
+    @property
+    def label(self) -> str:
+        """The name without its kind."""
+        words = self.name.partition('"')[2].removesuffix('"')
+        return f'"{shorten(words, 30, placeholder="...")}"' if words else self.name
+
+    @property
+    def target(self) -> Known:
+        return Known(place=self.place, name=self.name, near=self.row)
+
+    def is_in(self, place: str | None) -> bool:
+        return place is not None and self.place.startswith(f"{place}/")
+
+
+class CanvasText(BaseModel):
+    words: str = Field(max_length=200)
+    x: int
+    y: int
+
+
+class Screen(BaseModel):
+    controls: list[Control] = Field([], max_length=300)
+    keys: bool = False
+    """Whether it listens for keys outside its fields."""
+    canvas: str = ""
+    """A fingerprint of what the visible canvases hold. Empty if there is none."""
+    texts: list[CanvasText] = []
+    at_rest: bool = False
+    """No timer, frame or animation is waiting, so only an input can change it."""
+
+    def find(self, control: Control) -> Control | None:
+        return next((item for item in self.controls if item.key == control.key), None)
+
+
+async def read_screen(visit: Visit, items: Sequence[str] = ()) -> Screen:
+    return await visit.call(Screen, "screen", items)

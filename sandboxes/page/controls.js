@@ -1,0 +1,119 @@
+// The controls that a page shows now, and what is on its canvases. Nothing here scrolls or lets time pass.
+
+function controlFinder(bench) {
+  const OBVIOUS = `${CONTROLS}, ${CHECKS}, ${FIELDS}, input, option, a[href], [role=tab], [role=menuitem]`;
+  const clicked = new WeakSet(), texts = new Map(), copy = new OffscreenCanvas(1, 1);
+  const pen = copy.getContext("2d", { willReadFrequently: true });
+  let hearsKeys = false;
+
+  bench.after(EventTarget.prototype, "addEventListener", (target, _, name) => {
+    target ??= window;
+    if (/^(click|(mouse|pointer)(down|up))$/.test(name)) clicked.add(target);
+    if (/^key/.test(name) && !target.matches?.(`${FIELDS}, form`)) hearsKeys = true;
+  });
+
+  // The text that stands on each canvas, by its position, until the canvas is painted over.
+  for (const name of ["fillText", "strokeText"])
+    bench.after(CanvasRenderingContext2D.prototype, name, (context, _, text, x, y) => {
+      if (!texts.has(context.canvas) && context.canvas.isConnected) texts.set(context.canvas, new Map());
+      const standing = texts.get(context.canvas), words = tidy(text).slice(0, 200);
+      if (!standing || standing.size >= 30 || !/[\p{L}\p{N}]/u.test(words)) return;
+      const size = context.measureText(text), across = (size.actualBoundingBoxRight - size.actualBoundingBoxLeft) / 2;
+      const down = (size.actualBoundingBoxDescent - size.actualBoundingBoxAscent) / 2;
+      standing.set(`${x},${y}`, { words, at: context.getTransform().transformPoint({ x: +x + across, y: +y + down }) });
+    });
+  for (const name of ["clearRect", "fillRect"])
+    bench.after(CanvasRenderingContext2D.prototype, name, (context, _, __, ___, width, height) => {
+      const { canvas } = context;
+      if (texts.get(canvas)?.size && width >= canvas.clientWidth * 0.9 && height >= canvas.clientHeight * 0.9)
+        texts.get(canvas).clear();
+    });
+
+  const canvases = () => all("canvas").filter((canvas) => canvas.checkVisibility(SEEN) && canvas.width && canvas.height);
+
+  function canvasTexts() {
+    return canvases().flatMap((canvas) => {
+      const box = canvas.getBoundingClientRect();
+      return [...(texts.get(canvas)?.values() ?? [])].map(({ words, at }) => ({
+        words,
+        x: Math.round(box.left + (at.x * box.width) / canvas.width) || 0,
+        y: Math.round(box.top + (at.y * box.height) / canvas.height) || 0,
+      }));
+    });
+  }
+
+  function fingerprint(canvas) {
+    [copy.width, copy.height] = [Math.min(canvas.width, 640), Math.min(canvas.height, 400)];
+    pen.drawImage(canvas, 0, 0, copy.width, copy.height);
+    try {
+      const pixels = new Int32Array(pen.getImageData(0, 0, copy.width, copy.height).data.buffer);
+      return pixels.reduce((sum, pixel) => (Math.imul(sum, 16777619) ^ pixel ^ (sum >>> 15)) | 0, 1);
+    } catch {
+      return 0; // it holds a picture from elsewhere
+    }
+  }
+
+  const hasHand = (element) => element && getComputedStyle(element).cursor === "pointer";
+  const listens = (element) => clicked.has(element) || element.onclick || element.onmousedown || element.onpointerdown;
+
+  // A listener on a box often serves what lies inside it, so that alone makes no control of the box.
+  function isControl(element) {
+    if (element.matches(OBVIOUS)) return !element.matches("option:checked, option:nth-child(n+5), [type=hidden]");
+    if (element.matches("canvas, select") || parentOf(element).closest(`${OBVIOUS}, select`)) return false;
+    if (element.matches("label") && element.control) return !point(element.control) && element.control.matches(CHECKS);
+    if (element.querySelector(`${OBVIOUS}, canvas`)) return false;
+    if (hasHand(element)) return !hasHand(parentOf(element)) || listens(element);
+    return listens(element) && !childrenOf(element).length;
+  }
+
+  function needsScrolling(element) {
+    const box = element.getBoundingClientRect();
+    if (!element.checkVisibility({ visibilityProperty: true }) || box.width < 3 || box.height < 3) return false;
+    for (let parent = parentOf(element); parent; parent = parentOf(parent)) {
+      const whole = parent === document.scrollingElement;
+      const { top, bottom } = whole ? { top: 0, bottom: HEIGHT } : parent.getBoundingClientRect();
+      if (canScroll(parent) && parent.scrollHeight > parent.clientHeight && (box.top >= bottom - 2 || box.bottom <= top + 2))
+        return true;
+    }
+    return false;
+  }
+
+  function kindOf(element) {
+    const kinds = { field: FIELDS, check: `${CHECKS}, label`, button: `${CONTROLS}, option, [type=range]` };
+    const kind = Object.keys(kinds).find((name) => element.matches(kinds[name]));
+    if (kind || !element.matches("a[href], input")) return kind ?? "button";
+    if (element.matches("input")) return "picker";
+    return element.origin === location.origin || element.protocol === "javascript:" ? "link" : "exit";
+  }
+
+  // The form of a field: its own, or else the smallest box that also holds a button.
+  function formOf(field) {
+    let box = field.form ?? field;
+    while (!box.matches("form, body") && !box.querySelector(CONTROLS) && parentOf(box)) box = parentOf(box);
+    return placeOf(box);
+  }
+
+  // An item's row: the largest box round its text that holds no other item.
+  function rowOf(item, items) {
+    const holds = (box, text) => box.textContent.includes(text);
+    let row = all("body *").find((element) => ownText(element).includes(item) && element.checkVisibility(SEEN));
+    const fits = (box) => box.offsetHeight < 240 && !items.some((other) => other !== item && holds(box, other));
+    while (row && parentOf(row) && fits(parentOf(row))) row = parentOf(row);
+    return row;
+  }
+
+  return function screen(items) {
+    const rows = items.map((item) => rowOf(item, items)), controls = [];
+    for (const element of all("body *").slice(0, 5000)) {
+      const row = items[rows.findIndex((box) => box?.contains(element))] ?? null;
+      if (controls.length >= 300 || !isControl(element) || isDisabled(element)) continue;
+      const hit = !!point(faceOf(element)), shown = hit || needsScrolling(faceOf(element)), kind = kindOf(element);
+      if (!shown && !(row && kind === "button")) continue; // a row's buttons may show only under the pointer
+      const form = kind === "field" ? formOf(element) : null;
+      const name = describe(element), nth = controls.filter((other) => other.name === name).length;
+      controls.push({ place: placeOf(element), name, nth, kind, row, shown, hit, form, type: `${element.type}` });
+    }
+    const keys = hearsKeys || [window, document, document.body].some((target) => target?.onkeydown || target?.onkeyup);
+    return { controls, keys, canvas: canvases().slice(0, 4).map(fingerprint).join(), texts: canvasTexts() };
+  };
+}

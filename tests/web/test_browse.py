@@ -1,0 +1,85 @@
+"""A judge plays the page."""
+
+import base64
+import json
+
+import pytest
+
+from benchreview.web.commands import parse
+from benchreview.web.scenario import Step, Target
+from support.model_server import MODELS, Use, submit, turns
+from support.tasks import make_task, prints
+
+RUBRIC = {"criteria": [{"name": "works", "description": "Works?", "guidance": "Play.", "blocker": 1, "weight": 1}]}
+PAGE = f"""<p id=said>Locked</p><input id=word placeholder=Word><!-- {"long " * 4000} -->
+<button onclick="if (word.value === 'open up') said.textContent = 'Opened at ' + Math.round(performance.now())">Go</button>
+<script>onkeydown = (event) => void (event.key === "F2" && said.append(" and steered")) // the last line</script>"""
+
+
+def verdict(*evidence):
+    return {
+        "summary": "Played.",
+        "checks": {"works": {"outcome": "pass", "explanation": "Seen.", "evidence": evidence}},
+    }
+
+
+def test_a_model_and_a_script_each_play_their_own_page_and_cite_it(bench, model_server, tmp_path):
+    solve = f"cat >/app/door.html <<'END'\n{PAGE}\nEND"
+    web = {"artifact": "door.html", "budget": 1}
+    task = make_task(tmp_path / "t", solve=solve, test=None, rubric=RUBRIC, web=web)
+    (task / "task.md").write_text((task / "task.md").read_text().replace("answer.txt", "door.html"))
+    cited = {"path": "browse/step-3.png"}, {"path": "browse/steps.json", "quote": "and steered"}
+    server = model_server(
+        turns(
+            Use("browse", {"command": 'type "open up" into Word; click Go'}),
+            Use("browse", {"command": "keys F2; click Absent; look"}),
+            Use("browse", {"command": "click css=p:no-such"}),
+            submit(verdict({"path": "browse/step-9.png"})),
+            submit(verdict(*cited, {"output": "Opened at 800"})),
+        )
+    )
+    script = "browse look >&2; test -s browse/step-1.png || exit 1; browse dance; test $? = 2 || exit 1"
+    judge = bench.script(prints(verdict({"path": "browse/steps.json", "quote": '"action": "looked"'}), script))
+
+    trial = bench.trial(task, "--reviewer-model", MODELS["anthropic"], "--judge", judge, env=server.env)
+
+    assert (trial["status"], trial["review_errors"]) == ("passed", [])
+    folders = {
+        json.loads(path.read_text())["role"]: path.parent for path in trial["dir"].glob("reviews/*/review_*.json")
+    }
+    steps = json.loads((folders["reviewer"] / "browse/steps.json").read_text())
+    assert [step["effect"] for step in steps] == ["changed", "changed", "changed", "not_found"]
+    assert "Opened at 800 and steered" in steps[2]["detail"]  # no time passed between the calls
+    assert (
+        base64.b64encode((folders["reviewer"] / "browse/step-2.png").read_bytes()).decode() in server.requests[1].text
+    )
+    assert "not a valid CSS selector" in server.requests[3].text
+    assert "browse/step-9.png does not exist" in server.requests[4].text
+    seen = (folders["judge"] / "runtime/trajectory.json").read_text()
+    assert "Its text: Locked" in seen
+    assert "dance is no step" in seen
+    assert "web/door.html]" in server.requests[0].text
+    assert "// the last line" in server.requests[0].text
+
+
+def test_steps_are_read_as_a_shell_would_read_them():
+    assert parse("click Two players near 'a;b'\nlook;; wait 2") == [
+        Step(click=Target(text=("Two players",), near="a;b"), watch=0.3),
+        "look",
+        Step(wait=2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("", "no step"),
+        ("keys Up", "is no key"),
+        ("wait 99", "60"),
+        ("click 5000,1", "outside"),
+        ("click 'a", "quotation"),
+    ],
+)
+def test_a_bad_step_is_explained(line, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        parse(line)

@@ -1,0 +1,112 @@
+"""The exploration reaches a page's main function, and says so where it does not."""
+
+GAME = """<canvas id=board width=400 height=400></canvas>
+<script>
+  const pen = board.getContext("2d"), turns = { ArrowUp: 0, w: 1 };
+  let pieces, paused = false;
+  function start(players, tick = 100) {
+    pieces = Array.from({ length: players }, (_, n) => ({ x: 9, y: 200 + 50 * n, up: false }));
+    const draw = () => {
+      pen.clearRect(0, 0, 400, 400);
+      for (const piece of pieces) pen.fillRect(piece.x += 4 * !piece.up, piece.y -= 4 * piece.up, 9, 9);
+    };
+    draw();
+    if (tick) setInterval(() => paused || draw(), tick);
+  }
+  addEventListener("keydown", ({ key }) => pieces?.[turns[key]] && (pieces[turns[key]].up = true));
+</script>"""
+COVER = "<style>div { position: fixed; inset: 0; background: white }</style>"
+LIST = """<form id=form><input id=box placeholder=Task><button>+</button></form><ul id=list></ul>
+<style>li b { visibility: hidden; cursor: pointer } li:hover b { visibility: visible }</style>
+<button onclick="show('all')">All</button><button onclick="show('open')">Open</button>
+<button onclick="this.style.color = 'red'">Finished</button>
+<script>
+  const items = [];
+  let filter = "all";
+  function show(which = filter) {
+    const row = (item, n) => `<li><input type=checkbox onclick="items[${n}].done = 1" ${item.done ? "checked" : ""}>
+      ${item.text} <b onclick="items.splice(0, 1); show()">x</b>`;
+    filter = which;
+    list.innerHTML = items.map((item, n) => (filter === "open" && item.done ? "" : row(item, n))).join("");
+  }
+  form.onsubmit = (event) => (event.preventDefault(), items.push({ text: box.value }), (box.value = ""), show());
+</script>"""
+
+
+def test_each_mode_of_a_game_is_started_watched_and_steered(capture):
+    found = capture(f"""{GAME}{COVER}<button onclick="paused = true">Pause</button>
+    <div id=levels><button onclick="levels.remove(); setTimeout(start, 3000, 1)">Easy</button></div>
+    <div id=modes><button onclick="levels.remove(); modes.remove(); start(2)">Duel</button>
+    <button onclick="modes.remove()">Versus computer</button>
+    <button onclick="levels.remove(); modes.remove(); start(1, 0)">Frozen</button></div>""")
+
+    for action in ("waited 0.6 s", "pressed ArrowRight, ArrowUp", "pressed d, w"):
+        assert found.row(f'After "Duel": {action}').effect == "changed"
+    assert found.row('steering: clicked the button "Pause"').effect == "changed"
+    assert found.row('"Versus computer", "Easy", 2.9 s: pressed ArrowRight').effect == "changed"
+    assert not [row for row in found.rows if row.action.startswith('After "Versus computer": waited')]
+    assert {row.effect for row in found.rows if row.action.startswith('After "Frozen"')} == {"none"}
+    assert found.row('After "Duel": pressed ArrowRight').shot in found.capture.in_use
+
+
+def test_a_key_that_starts_a_game_does_not_hide_its_dead_buttons(capture):
+    found = capture(
+        f"""{GAME}{COVER}<div id=menu><button onclick="begin()">Solo</button><button onclick="begin()">Duel</button></div>
+        <script>onkeyup = ({{ key }}) => key === "Enter" && !pieces && (menu.remove(), start(1))</script>""",
+        *("--scenario", "keyboard-game"),
+    )
+    assert [(row.action, row.effect) for row in found.rows[:3]] == [
+        ('clicked the button "Solo"', "none"),
+        ('clicked the button "Duel"', "none"),
+        ("pressed Enter", "changed"),
+    ]
+    assert "no visible control" in found.rows[2].detail
+    assert found.row("the key Enter: pressed ArrowRight").effect == "changed"
+    assert found.errors == {("ReferenceError: begin is not defined", "interact-1"): 2}
+
+
+def test_a_mode_that_is_chosen_in_a_list_is_started(capture):
+    found = capture(f"""{GAME}{COVER}<select id=mode><option>Solo<option>Duel</select>
+    <button onclick="start(mode.selectedIndex + 1); this.remove()">Go</button>
+    <div onclick="this.remove(); pen.fillRect(0, 0, 9, 9)">Enter</div>""")
+    assert found.row('After "Enter": waited').effect == "not_reached"  # the board is there, and waits for Go
+    assert "D and W had no effect" in found.row('After "Enter", "Go": pressed ArrowRight').detail
+    assert found.row('"Duel", "Go": pressed d, w').effect == "changed"
+
+
+def test_a_menu_that_is_drawn_on_the_canvas_is_clicked(capture):
+    found = capture(f"""{GAME}<script>
+      pen.fillText("Duel", 20, 50);
+      board.onclick = ({{ offsetX, offsetY }}) => !pieces && offsetX < 50 && Math.abs(offsetY - 45) < 9 && start(2);
+    </script>""")
+    assert found.rows[0].action == 'clicked the text "Duel" on the canvas'
+    assert found.row('After "Duel": pressed d, w').effect == "changed"
+
+
+def test_a_list_is_tried_with_several_items_and_its_filters(capture):
+    found = capture(LIST)
+
+    def left(action):
+        return found.row(action).detail.partition("Items shown: ")[2].partition(".")[0]
+
+    assert left("three items: reloaded") == "none"
+    assert left('"x" beside "Walk the dog"') == '"Walk the dog", "Call the bank"'  # it deletes the wrong one
+    assert left('clicked the button "Open"') == '"Buy milk", "Call the bank"'
+    assert left('clicked the button "Finished"') == '"Buy milk", "Walk the dog", "Call the bank"'
+    assert found.row('"Open": clicked the button "All"').effect == "changed"
+
+
+def test_what_needs_an_item_is_not_reached_if_none_can_be_added(capture):
+    found = capture("<input><button>Add</button>", "--scenario", "todo-list")
+    assert found.effects == ["changed", "none", "none", *["not_reached"] * 3]
+    assert found.row("reload").detail == "Not tried, since no item could be added."
+
+
+def test_controls_past_the_budget_are_listed(capture):
+    buttons = "".join(f'<button onclick="this.remove()">{name}</button>' for name in "ABC")
+    found = capture(buttons + '<a href="https://away.example.test/">Away</a>', "--budget", 2)
+    assert found.effects == ["changed"] * 2
+    assert [(item.control, item.why) for item in found.capture.not_tried] == [
+        ('the button "C"', "the budget of 2 steps was spent"),
+        ('the link "Away"', "it leads to another site"),
+    ]
