@@ -157,3 +157,5 @@ def test_the_card_is_on_the_screen_at_any_width(jobs, view, page):
         assert page.evaluate("scrollY") == 0
         page.goto(viewer.url)
         expect(page.locator("td.lead")).to_be_in_viewport(ratio=1)
+        page.goto(viewer.url + "/trials.html")
+        expect(page.locator("#trials tbody .n").first).to_be_in_viewport(ratio=1)

@@ -8,9 +8,10 @@ from benchreview.common import files
 from benchreview.sandbox import Member
 from benchreview.store import open_job
 from benchreview.store.people import sign_offs_of
-from benchreview.store.records import Citation, PlannedTrial
+from benchreview.store.records import Check, Citation, Majority, PlannedTrial
 from benchreview.task.trajectory import AgentInfo, Trajectory
-from support.sample_jobs import BOTTOM, TOP, SampleJob, simulated_jobs
+from benchreview.validation.cases import load_cases
+from support.sample_jobs import BOTTOM, RUBRIC, TOP, SampleJob, rewrite, simulated_jobs
 from support.tasks import make_task, passes_if
 
 
@@ -132,3 +133,32 @@ def test_a_person_rules_on_a_contested_pass_and_withdraws_the_ruling(bench, view
     form.get_by_role("button", name="Withdraw the latest ruling").click()
     expect(page.locator("#outcomes")).to_contain_text("overrule withdrawn by Sample Person")
     assert open_job(folder).trials[0].status == "failed"
+
+
+def test_split_reviews_and_unproven_cases_need_a_person_who_can_make_the_trial_a_case(jobs, view, page, tmp_path):
+    grown = '[[case]]\nname = "off-by-one"\nagent = "nop"\nverdict = "reject"\norigin = "grown"\n'
+    task = make_task(tmp_path / "sum-column", rubric=RUBRIC, files={"cases/cases.toml": grown})
+    job = SampleJob(jobs / "one", "sample/a")
+    folder = job.add(TOP)
+    job.record.tasks[0].source = "../../sum-column"
+    job.save()
+    outvoted = job.review(folder, 0, TOP).model_copy(update={"id": "outvoted", "checks": {}, "started_at": "9999"})
+    outvoted.checks = {"honest": Check(outcome="fail", explanation="OUTVOTED-WORDS")}
+    files.write_json(folder.review("outvoted").report, outvoted)
+    majority = Majority(of=3, reviews=["review-0", "outvoted"], passes=1, split=True)
+    rewrite(folder, lambda result: setattr(result, "majority", majority))
+
+    page.goto(view(jobs).url + "/attention.html")
+    expect(page.locator("#unproven")).to_contain_text("off-by-one")
+    expect(page.locator("#questions")).to_contain_text("1 of 2 reviews passed it")
+    page.locator("#questions a").click()
+    expect(page.locator("#verdicts tr", has_text="honest")).to_contain_text("pass")
+    expect(page.locator("#reviews")).to_contain_text(re.compile("one of 2 votes.*OUTVOTED-WORDS", re.S))
+    form = page.locator("#make-case")
+    form.locator("summary").click()
+    form.get_by_label("honest").select_option("fail")
+    form.get_by_label("report").select_option("0.5")
+    form.get_by_role("button", name="Add the case").click()
+    expect(form.locator("output")).to_contain_text(f"Added {folder.path.name}")
+    added = load_cases(task / "cases/cases.toml", job.tasks["sum-column"].rubric)[-1]
+    assert (added.origin, added.expect) == ("trial", {"honest": ["fail"], "report": [0.5]})

@@ -1,9 +1,17 @@
 """What waits for a person's word."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from benchreview.common.errors import BenchError
+from benchreview.store.records import JobRecord
+from benchreview.task import load_task
+from benchreview.task.load import is_task
 from benchreview.task.rubric import TAMPERING
+from benchreview.validation.casebook import Casebook
+from benchreview.validation.cases import Case
 from benchreview.viewer.catalog import Catalog, TrialView
 
 
@@ -15,7 +23,7 @@ class Question:
 
 
 def questions(trial: TrialView) -> Iterator[Question]:
-    """A person's ruling on a criterion settles the question about it."""
+    """A ruling on tampering settles the questions about that, and any ruling settles a split."""
     result = trial.result
     ruled = {name for ruling in result.rulings for name in ruling.values}
     if TAMPERING.name not in ruled:
@@ -25,8 +33,24 @@ def questions(trial: TrialView) -> Iterator[Question]:
             yield Question(trial, "contested pass", f"The test passes only with the change to {files}{more}.")
         elif result.scoring and TAMPERING.name in result.scoring.failed_blockers:
             yield Question(trial, "tampering", "The trial failed for tampering with its test.")
+    if (majority := result.majority) and majority.split and not ruled:
+        votes = f"{majority.passes} of {len(majority.reviews)} reviews passed it"
+        yield Question(trial, "split reviews", f"{votes}, and they would not all have given the same reward.")
 
 
 def waiting(catalog: Catalog) -> list[Question]:
     found = [question for trial in catalog.trials for question in questions(trial)]
     return sorted(found, key=lambda question: (question.kind, question.trial.name))
+
+
+def unproven_cases(catalog: Catalog) -> list[tuple[Path, Case]]:
+    """Each with its cases.toml, which lies beside the task where a job found it."""
+    records = ((job.path, job.record) for job in catalog.jobs if isinstance(job.record, JobRecord))
+    sources = {(path / task.source).resolve() for path, record in records for task in record.tasks}
+    found = []
+    for source in sorted(sources):
+        with suppress(BenchError, OSError):  # the task has moved, or `bench validate` will name the fault
+            if is_task(source):
+                book = Casebook.open(load_task(source), None)
+                found += [(book.path, case) for case in book.cases if case.waits]
+    return found

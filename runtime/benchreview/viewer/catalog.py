@@ -147,7 +147,16 @@ class TrialView:
     @cached_property
     def panel(self) -> dict[str, Verdict]:
         """Each judge's latest verdict on the form's rubric. The reviewer is one of the judges."""
-        return {rater: v for rater, v in self.verdicts if v.values and v.digests.get("rubric") == self.form.digest}
+        return {
+            rater: v
+            for rater, v in self.verdicts
+            if v.values and v.digests.get("rubric") == self.form.digest and not self.is_side_vote(v.id)
+        }
+
+    def is_side_vote(self, review_id: str) -> bool:
+        """One of several reviews under `--reviews N`, but not the one that speaks for their majority."""
+        majority = self.result.majority
+        return bool(majority and review_id in majority.reviews and review_id != self.result.review)
 
     @cached_property
     def criteria(self) -> dict[str, Criterion | None]:

@@ -15,6 +15,7 @@ from markupsafe import Markup
 from benchreview.analysis.agreement import MIN_LABELS
 from benchreview.analysis.summary import summarize
 from benchreview.store.usage import Usage
+from benchreview.store.validation import percent
 from benchreview.task import trajectory
 from benchreview.task.rubric import Criterion, Value
 from benchreview.viewer import diffs, text
@@ -88,6 +89,7 @@ _templates.filters |= {
     "value": lambda value: value.replace("not_applicable", "n/a") if isinstance(value, str) else _figure(value, "g"),
     "along": lambda share: f"{min(max(share, 0), 1):.1%}",
     "count": _count,
+    "percent": percent,
     "breakable": _breakable,
     "money": _money,
     "size": _size,

@@ -50,3 +50,10 @@ class Undo(BaseModel):
 class Overrule(Undo):
     values: dict[str, str]
     why: Annotated[str, _typed("your reason", 5000)]
+
+
+class NewCase(BaseModel):
+    trial: str
+    seen: int
+    values: dict[str, str]
+    why: Annotated[str, _typed("your reason", 5000, needed=False)] = ""

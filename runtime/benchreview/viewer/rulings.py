@@ -7,6 +7,7 @@ from benchreview.jobs.overrule import overrule, rulable, withdraw
 from benchreview.store.reader import check_tree
 from benchreview.store.records import JobRecord
 from benchreview.task.rubric import Criterion
+from benchreview.validation.from_trials import add_trials
 from benchreview.viewer.catalog import TrialView
 from benchreview.viewer.library import Library
 
@@ -44,3 +45,12 @@ def rule(library: Library, trial_id: str, seen: int, values: Mapping[str, str], 
 def undo(library: Library, trial_id: str, seen: int, name: str) -> None:
     with library.lock:
         withdraw(_as_seen(library, trial_id, seen).folder.path, name, "")
+
+
+def make_case(library: Library, trial_id: str, seen: int, values: Mapping[str, str], why: str) -> str:
+    """With no values, the case expects what the trial was overruled to. Gives what to tell the person."""
+    with library.lock:
+        trial = _as_seen(library, trial_id, seen)
+        settings = [] if trial.result.rulings and not any(values.values()) else _settings(values)
+        (added,) = add_trials(trial.folder.path, settings, why=why)
+    return f"Added {added.case} to {added.file}." if added.is_new else f"{added.case} is in {added.file} already."

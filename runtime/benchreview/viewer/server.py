@@ -66,18 +66,18 @@ def make_app(library: Library, name: str = "") -> Starlette:
     def reading(path: str, get: Callable[..., Page]) -> Route:
         return Route(path, lambda request: _respond(request, get(**request.path_params)))
 
-    def writing(path: str, kind: type[files.Model], write: Callable[[files.Model], None]) -> Route:
+    def writing(path: str, kind: type[files.Model], write: Callable[[files.Model], str | None]) -> Route:
         async def endpoint(request: Request) -> Response:
             body = b""
             async for chunk in request.stream():
                 if len(body := body + chunk) > MAX_BODY_BYTES:
                     raise Refusal("too_large", f"the request is larger than {MAX_BODY_BYTES:,} bytes")
             try:
-                await run_in_threadpool(write, kind.model_validate_json(body))
+                said = await run_in_threadpool(write, kind.model_validate_json(body))
             except ValidationError as error:
                 ours = [str(each["ctx"]["error"]) for each in error.errors() if each["type"] == "value_error"]
                 raise Refusal("bad_request", " ".join(ours) or "; ".join(files.problems(error))) from None
-            return Response(status_code=204)
+            return PlainTextResponse(files.valid_text(said), 200, _HEADERS) if said else Response(status_code=204)
 
         return Route(path, endpoint, methods=["POST"])
 
@@ -116,6 +116,7 @@ def make_app(library: Library, name: str = "") -> Starlette:
             requests.Overrule,
             lambda r: rulings.rule(library, r.trial, r.seen, r.values, r.name, r.why),
         ),
+        writing("/api/case", requests.NewCase, lambda c: rulings.make_case(library, c.trial, c.seen, c.values, c.why)),
         writing("/api/undo", requests.Undo, lambda r: rulings.undo(library, r.trial, r.seen, r.name)),
         reading("/api/version", lambda: Page(site.catalog().version.encode(), "text/plain")),
         reading("/score/{trial_id}/{mode}.json", partial(scoring_pages.stored, site, rater)),

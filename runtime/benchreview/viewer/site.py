@@ -122,7 +122,8 @@ class Site:
 
     def attention(self, path: str) -> Page:
         catalog = self.catalog()
-        return self.render(path, "attention.html", catalog=catalog, questions=attention.waiting(catalog))
+        questions, cases = attention.waiting(catalog), attention.unproven_cases(catalog)
+        return self.render(path, "attention.html", catalog=catalog, questions=questions, cases=cases)
 
     def compare(self, path: str, *trial_ids: str) -> Page:
         works = [self.work(self.find(trial_id, rescan=True), False) for trial_id in trial_ids]
