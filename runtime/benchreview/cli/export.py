@@ -12,7 +12,7 @@ from benchreview.common.errors import Refusal
 
 
 def command(
-    paths: Annotated[list[Path], Argument(metavar="JOB...", help="Jobs, trials or folders of reviews.")],
+    paths: Annotated[list[Path], Argument(metavar="JOB", help="Jobs, trials or folders of reviews.")],
     out: Annotated[
         Path | None, Option("-o", "--out", metavar="FILE", callback=ci.writable, help="[default: standard output]")
     ] = None,

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 )
 def command(
     fields: flags.Fields,
-    tasks: Annotated[list[Path], Argument(metavar="TASK_OR_FOLDER...")],
+    tasks: Annotated[list[Path], Argument(metavar="TASK_OR_FOLDER")],
     agent: Annotated[
         list[str] | None,
         Option(
