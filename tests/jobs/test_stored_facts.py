@@ -1,0 +1,37 @@
+"""A real job of format 2, with a base, a regrade and a ruling, as it was written. It must always open."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from benchreview.store import TrialDir, open_job
+from benchreview.store.snapshot import Snapshot
+
+
+@pytest.fixture
+def job(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("stored") / "format-2/scored", tmp_path / "jobs/scored")
+
+
+def test_every_part_opens(job):
+    stored = open_job(job)
+    (trial,) = stored.trials
+    assert (trial.rewards.reward, [past.reward for past in trial.history], stored.problems) == (1, [0.5], [])
+    assert (trial.rulings[0].who, trial.test_run.folder) == ("sample", "verifier-2")
+    snapshot = Snapshot.load(TrialDir(job / trial.trial_name).snapshot)
+    assert {entry.path: entry.status for entry in snapshot.changes()} == {
+        "/app/answer.txt": "added",
+        "/app/stale.txt": "deleted",
+        "/etc/issue": "changed",
+    }
+    assert snapshot.text(snapshot.entries["/app/notes.txt"]) == "kept\n"
+    assert "Debian" in snapshot.text(snapshot.originals["/etc/issue"])
+
+
+def test_it_can_be_tested_again(bench, job, tmp_path):
+    task = shutil.copytree(job / "tasks/sum", tmp_path / "sum")
+    test = task / "verifier/test.sh"
+    test.write_text(test.read_text().replace("if ", "if grep kept notes.txt && ! grep changed /etc/issue && "))
+    (change,) = bench("regrade", job, "--tasks-root", task, "--json").json["changed"]
+    assert (change["before"]["reward"], change["after"]["reward"]) == (1, 0)
