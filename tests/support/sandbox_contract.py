@@ -82,7 +82,7 @@ class SandboxContract:
             backend.open(Spec(image, "contract", mounts=mounts, traces=True)) as sandbox,
             helper_in(sandbox) as helper,
         ):
-            await sandbox.exec("sleep 500 >/dev/null 2>&1 &")
+            await sandbox.exec("exec >/dev/null 2>&1; sleep 500 &")
             assert (await blocking(helper.census, kill=True)).left_running == 1
             await blocking(
                 helper.put, [Member.of("/secret", "s"), replace(Member.of("/open", "o" * 3_000_000), nanos=5)]

@@ -10,7 +10,7 @@ from docker.errors import APIError, NotFound
 
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault, LimitHit
-from benchreview.sandbox.base import Process, Sandbox, Spec
+from benchreview.sandbox.base import STDOUT, Process, Sandbox, Spec
 from benchreview.sandbox.docker.engine import Engine
 from benchreview.sandbox.docker.stream import Stream
 
@@ -53,9 +53,14 @@ class Container(Sandbox):
         return count
 
     async def _start(self, argv: list[str], user: str, env: Mapping[str, str], stdin: bool) -> Process:
-        def start() -> Exec:
+        def start() -> Process:
             api = self.engine.api
-            exec_id = api.exec_create(self.id, argv, stdin=stdin, user=user, environment=dict(env))["Id"]
+            try:
+                exec_id = api.exec_create(self.id, argv, stdin=stdin, user=user, environment=dict(env))["Id"]
+            except APIError as error:
+                if error.status_code != 400 or "unable to find" not in str(error.explanation):
+                    raise
+                return NoSuchUser(str(error.explanation))
             return Exec(self, exec_id, Stream(api.exec_start(exec_id, socket=True)))
 
         return await self.call(start)
@@ -87,6 +92,26 @@ class Container(Sandbox):
                 return consume(response.raw)
 
         return await self.call(get)
+
+
+class NoSuchUser(Process):
+    """Ends as the command does on an older engine. An agent can remove a user, so this is no fault of ours."""
+
+    def __init__(self, complaint: str) -> None:
+        self._pieces = iter([(STDOUT, complaint.encode())])
+
+    async def send(self, data: bytes) -> None: ...
+
+    async def close_stdin(self) -> None: ...
+
+    async def receive(self) -> tuple[int, bytes] | None:
+        return next(self._pieces, None)
+
+    async def wait(self) -> int:
+        self.exit_code = 126
+        return self.exit_code
+
+    def close(self) -> None: ...
 
 
 class Exec(Process):
