@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: setup demo test test-clis test-examples test-kubernetes test-real-model test-install lint bench
+.PHONY: setup demo test test-clis test-engines test-examples test-kubernetes test-real-model test-install lint bench
 
 setup:
 	@scripts/setup-python.sh
@@ -19,6 +19,9 @@ test-clis: setup
 
 test-examples: setup
 	$(BIN)/pytest -m examples
+
+test-engines: setup
+	@scripts/test-engines.sh
 
 test-kubernetes: setup
 	@scripts/test-kubernetes.sh
