@@ -32,6 +32,6 @@ def test_every_part_opens(job):
 def test_it_can_be_tested_again(bench, job, tmp_path):
     task = shutil.copytree(job / "tasks/sum", tmp_path / "sum")
     test = task / "verifier/test.sh"
-    test.write_text(test.read_text().replace("if ", "if grep kept notes.txt && ! grep changed /etc/issue && "))
+    test.write_text(test.read_text().replace("if ", "if grep -q kept notes.txt && ! grep -q changed /etc/issue && "))
     (change,) = bench("regrade", job, "--tasks-root", task, "--json").json["changed"]
     assert (change["before"]["reward"], change["after"]["reward"]) == (1, 0)
