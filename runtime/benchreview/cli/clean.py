@@ -12,7 +12,7 @@ MAX_ROWS = 10
 
 
 def command(
-    kinds: Annotated[list[str] | None, Argument(metavar="[images|volumes|caches]...", help="[default: all]")] = None,
+    kinds: Annotated[list[str] | None, Argument(metavar="images|volumes|caches", help="[default: all]")] = None,
     yes: Annotated[bool, Option("-y", "--yes", help="Remove them. Without this, they are only listed.")] = False,
     as_json: flags.Json = False,
 ) -> None:

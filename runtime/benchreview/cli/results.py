@@ -12,9 +12,7 @@ from benchreview.common.errors import Refusal
 def command(
     paths: Annotated[
         list[Path] | None,
-        Argument(
-            metavar="[JOB]...", help="A job, a trial, a folder of reviews or of jobs, or several jobs to compare."
-        ),
+        Argument(metavar="JOB", help="A job, a trial, a folder of reviews or of jobs, or several jobs to compare."),
     ] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
     as_json: flags.Json = False,
