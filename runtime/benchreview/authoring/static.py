@@ -1,5 +1,6 @@
 """What each task needs in order to run, as far as its files tell. No engine is asked."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,10 +8,13 @@ from pydantic import BaseModel
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.task import Task, find_tasks, load_task
+from benchreview.task import Stage, Task, find_tasks, load_task
+from benchreview.task.dockerfile import copied
+from benchreview.task.skills import Skills
 from benchreview.trial.isolation import needs_a_word
 from benchreview.tunnel.access import flags_needed
 from benchreview.tunnel.hosts import Allowlist
+from benchreview.tunnel.variables import needs_passing, references
 from benchreview.web import web_settings
 
 
@@ -20,16 +24,18 @@ class Inspected(BaseModel):
     runs: bool
     flags: list[str] = []
     """What `bench run` needs besides the task."""
+    variables: list[str] = []
+    """Every variable that it reads from the controller, if passed. Those that it needs are also among `flags`."""
     refused: str | None = None
     """The file, the setting and why."""
     notes: list[str] = []
 
 
-def inspect_tasks(path: Path) -> list[Inspected]:
-    return [inspect_task(folder) for folder in find_tasks(path)]
+def inspect_tasks(path: Path, skills: Skills | None = None) -> list[Inspected]:
+    return [inspect_task(folder, skills) for folder in find_tasks(path)]
 
 
-def inspect_task(path: Path) -> Inspected:
+def inspect_task(path: Path, skills: Skills | None = None) -> Inspected:
     name, shown = files.valid_text(path.resolve().name), files.valid_text(str(path))
     try:
         task = load_task(path)
@@ -37,9 +43,38 @@ def inspect_task(path: Path) -> Inspected:
         Allowlist([*task.network("agent")[1], *task.network("verifier")[1]])
         if task.rubric and not task.rubric.weighted and not task.test_dir:
             raise Refusal("bad_rubric", f"{path}: has no test, and its rubric.json has no blocker and no weight")
-        return Inspected(task=name, path=shown, runs=True, flags=list(_flags(task)), notes=list(_notes(task)))
+        _require_sources(task.stage, skills)
+        if task.test_stage:
+            _require_sources(task.test_stage, None)
+        flags, notes = list(dict.fromkeys(_flags(task))), list(_notes(task, skills))
+        return Inspected(task=name, path=shown, runs=True, flags=flags, variables=_variables(task), notes=notes)
     except Refusal as refusal:
         return Inspected(task=name, path=shown, runs=False, refused=files.valid_text(refusal.message))
+
+
+def _require_sources(stage: Stage, skills: Skills | None) -> None:
+    """Beside a prebuilt image, the Dockerfile is not built."""
+
+    def is_there(source: str) -> bool:
+        top, _, rest = source.partition("/")
+        return source == "skills" or os.path.exists(
+            skills.copy_path / rest if skills and top == "skills" else stage.folder / source
+        )
+
+    missing = [source for source in copied(stage.dockerfile_text) if not is_there(source)]
+    if missing and not stage.settings.docker_image:
+        raise Refusal("bad_task", f"{stage.dockerfile}: copies what is not in its folder: {', '.join(missing)}")
+
+
+def _stages(task: Task) -> list[Stage]:
+    return [task.stage, *filter(None, [task.test_stage])]
+
+
+def _variables(task: Task) -> list[str]:
+    declared = [section.env for section in (task.settings.agent, task.settings.oracle, task.settings.verifier)]
+    for stage in _stages(task):
+        declared += [stage.settings.env, stage.declared_args, *(each.env for each in stage.settings.setup_commands)]
+    return references(value for env in declared for value in env.values())
 
 
 def _flags(task: Task) -> Iterator[str]:
@@ -50,9 +85,16 @@ def _flags(task: Task) -> Iterator[str]:
     if task.rubric:
         yield "--reviewer-model MODEL" if task.rubric.weighted else "--no-review"
     yield from flags_needed(task)
+    for stage in _stages(task):
+        for declared in (stage.declared_args, *(command.env for command in stage.settings.setup_commands)):
+            yield from (f"--pass-env {name}" for name in needs_passing(declared))
 
 
-def _notes(task: Task) -> Iterator[str]:
+def _notes(task: Task, skills: Skills | None) -> Iterator[str]:
+    if task.stage.awaits_skills and not skills:
+        yield "Its Dockerfile copies a skills folder that it lacks: give --skills-dir DIR, or it gets an empty one."
+    if optional := [name for name in _variables(task) if f"--pass-env {name}" not in _flags(task)]:
+        yield f"It also reads these variables, and runs without them: {', '.join(optional)}."
     if needs_a_word(task):
         yield "It declares the public network and has no oracle: give --sealed, or else --open-network."
     elif task.declares_public_network:

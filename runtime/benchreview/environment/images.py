@@ -14,27 +14,39 @@ from benchreview.common.errors import Fault
 from benchreview.sandbox import Backend, Image, Member, folder_members
 from benchreview.task import Stage, Task
 from benchreview.task.compose import NAMES
+from benchreview.task.dockerfile import with_arguments
+from benchreview.task.options import Options
+from benchreview.task.skills import Skills
 
 log = logging.getLogger(__name__)
 
 SKILLS = "/skills"
 
 
-def skills_dir(task: Task, *, wanted: bool) -> str | None:
-    """Where the agent finds the task's skills, if it gets any."""
-    bundled = wanted and (task.stage.folder / "skills").is_dir()
-    return task.stage.settings.skills_dir or (SKILLS if bundled else None)
+def skills_dir(task: Task, options: Options) -> str | None:
+    """Where the agent finds its skills, if it gets any."""
+    given = options.skills_dir or (options.skills and (task.stage.folder / "skills").is_dir())
+    return task.stage.settings.skills_dir or (SKILLS if given else None)
+
+
+def skills_notes(task: Task, options: Options) -> list[str]:
+    if given := options.skills_dir:
+        return [f"{task.name} had the skills in {given.name} ({given.digest[:12]})"]
+    if task.stage.awaits_skills and not task.stage.settings.docker_image:
+        return [f"{task.name} was built with an empty skills folder, since no --skills-dir was given"]
+    return []
 
 
 def workspace_of(stage: Stage, image: Image) -> str:
     return next(path for path in (stage.settings.workdir, image.workdir, "/app") if path and path != "/")
 
 
-async def task_image(backend: Backend, task: Task, *, skills: bool = False) -> Image:
+async def task_image(backend: Backend, task: Task, options: Options) -> Image:
     """The image that the agent and the reviewer get."""
-    stage, bundled, place = task.stage, task.stage.folder / "skills", skills_dir(task, wanted=skills)
-    withheld = task.layout == "benchflow" and bundled.is_dir() and not place
-    image = await stage_image(backend, stage, without_skills=withheld)
+    stage, given = task.stage, options.skills_dir
+    bundled, place = stage.folder / "skills", skills_dir(task, options)
+    withheld = bool(given) or (task.layout == "benchflow" and bundled.is_dir() and not place)
+    image = await stage_image(backend, stage, without_skills=withheld, skills=given)
     more: list[Member] = []
     if stage.folder.is_dir() and not any((stage.folder / name).exists() for name in ("Dockerfile", *NAMES)):
         workspace = workspace_of(stage, image)  # beside a prebuilt image, the folder holds the workspace's files
@@ -42,24 +54,37 @@ async def task_image(backend: Backend, task: Task, *, skills: bool = False) -> I
         more += [
             member for member in members if not (withheld and f"{member.path}/".startswith(f"{workspace}/skills/"))
         ]
-    if place and bundled.is_dir() and place not in _dockerfile(stage):
-        more += folder_members(bundled, place)
-    return await derive(backend, image, more, timeout=stage.settings.build_timeout_sec) if more else image
+    with _scratch() as copy:
+        if place and given:
+            await blocking(given.copy_to, copy)
+            more += folder_members(copy, place)
+        elif place and bundled.is_dir() and not re.search(rf"(?<![\w.}}~]){re.escape(place)}\b", stage.dockerfile_text):
+            more += folder_members(bundled, place)
+        return await derive(backend, image, more, timeout=stage.settings.build_timeout_sec) if more else image
 
 
-async def stage_image(backend: Backend, stage: Stage, *, without_skills: bool = False) -> Image:
-    image, service = await _pull(backend, stage), stage.service
-    if (
-        not image
-        and without_skills
-        and re.search(r"(?im)^\s*(COPY|ADD)\b.*(skills|\*|[\s\"]\./?[\s\"])", _dockerfile(stage))
-    ):
-        with _scratch() as context:
-            await blocking(_copy_without_skills, stage, context)
-            image = await backend.build(context, stage.settings.build_timeout_sec, service.platform)
-    image = image or await backend.build(stage.folder, stage.settings.build_timeout_sec, service.platform)
+async def stage_image(
+    backend: Backend, stage: Stage, *, without_skills: bool = False, skills: Skills | None = None
+) -> Image:
+    """`without_skills` leaves out the task's own, and `skills` then take their place."""
+    image, service = await _pull(backend, stage) or await _build(backend, stage, without_skills, skills), stage.service
     entrypoint = image.entrypoint if service.entrypoint is None else tuple(service.entrypoint)
     return replace(image, user=service.user or image.user, entrypoint=entrypoint)
+
+
+async def _build(backend: Backend, stage: Stage, without_skills: bool, skills: Skills | None) -> Image:
+    how = stage.settings.build_timeout_sec, stage.service.platform
+    may_copy = re.search(r"(?im)^\s*(COPY|ADD)\b.*(skills|\*|[\s\"]\./?[\s\"])", stage.dockerfile_text)
+    other_skills = stage.awaits_skills or bool(without_skills and may_copy)
+    if not other_skills and not stage.build_args and stage.dockerfile == stage.folder / "Dockerfile":
+        return await backend.build(stage.folder, *how)
+    with _scratch() as context:
+        await blocking(_write_context, stage, context, other_skills, skills)
+        try:
+            return await backend.build(context, *how)
+        except Fault as fault:
+            message = fault.message.replace(str(context / "Dockerfile"), str(stage.dockerfile))
+            raise type(fault)(fault.code, message) from None
 
 
 async def _pull(backend: Backend, stage: Stage) -> Image | None:
@@ -70,7 +95,7 @@ async def _pull(backend: Backend, stage: Stage) -> Image | None:
     except Fault as fault:
         if fault.code != "image_failed" or not stage.has_dockerfile:
             raise
-    log.warning("the image %s cannot be pulled, so %s is built instead", name, stage.folder / "Dockerfile")
+    log.warning("the image %s cannot be pulled, so %s is built instead", name, stage.dockerfile)
     return None
 
 
@@ -92,14 +117,19 @@ async def derive(
     return replace(base, id=built.id, name=built.name)
 
 
-def _dockerfile(stage: Stage) -> str:
-    return (stage.folder / "Dockerfile").read_text(errors="replace") if stage.has_dockerfile else ""
-
-
-def _copy_without_skills(stage: Stage, context: Path) -> None:
-    files.copy_folder(stage.folder, context, {path.name for path in stage.folder.iterdir()} - {"skills"})
-    copying = r"(?im)^[ \t]*(COPY|ADD)([ \t]+--(?!from)\S+)*[ \t\[\"]+(\./)?skills[/\s\"](.*\\\n)*.*$"
-    files.write(context / "Dockerfile", re.sub(copying, "", _dockerfile(stage)))
+def _write_context(stage: Stage, context: Path, other_skills: bool, skills: Skills | None) -> None:
+    names, text = {path.name for path in stage.folder.iterdir()}, stage.dockerfile_text
+    files.copy_folder(stage.folder, context, names - {"skills"} if other_skills else names)
+    if other_skills and skills:
+        skills.copy_to(context / "skills")
+    elif stage.awaits_skills:
+        (context / "skills").mkdir()
+    elif other_skills:
+        copying = r"(?im)^[ \t]*(COPY|ADD)([ \t]+--(?!from)\S+)*[ \t\[\"]+(\./)?skills[/\s\"](.*\\\n)*.*$"
+        text = re.sub(copying, "", text)
+    files.write(context / "Dockerfile", with_arguments(text, stage.build_args))
+    if (ignored := Path(f"{stage.dockerfile}.dockerignore")).is_file():
+        files.write(context / ".dockerignore", ignored.read_bytes())
 
 
 @contextmanager

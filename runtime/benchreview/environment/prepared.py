@@ -15,7 +15,8 @@ from benchreview.common import files
 from benchreview.common.concurrency import Once, blocking
 from benchreview.common.errors import Refusal
 from benchreview.environment import services
-from benchreview.environment.images import task_image, workspace_of
+from benchreview.environment.arguments import with_build_args
+from benchreview.environment.images import skills_notes, task_image, workspace_of
 from benchreview.environment.index import RESERVED, Index, outermost
 from benchreview.environment.probe import ImageFacts, probe
 from benchreview.gateway import Gateway
@@ -133,10 +134,10 @@ class Environment:
 
     @property
     def notes(self) -> list[str]:
-        """Where the machine has less than the task asks for. The task then runs with what there is."""
+        """Which skills it had, and where the machine has less than the task asks for. It runs with what there is."""
         asked, has = self.stage.settings, self.facts
         sizes = [("CPUs", asked.cpus, has.cpus), ("MB of memory", asked.memory_mb, has.memory_mb)]
-        return [
+        return skills_notes(self.task, self.runtime.options) + [
             f"{self.task.name} asks for {wanted:.10g} {unit}, and the machine has {there}"
             for unit, wanted, there in sizes
             if there and wanted > there
@@ -190,8 +191,8 @@ class Environment:
 
 async def _prepare(runtime: Runtime, task: Task) -> Environment:
     options = runtime.options
-    task = task.with_more_time(options.timeout_multiplier)
-    image = await task_image(runtime.backend, task, skills=options.skills)
+    task = with_build_args(task.with_more_time(options.timeout_multiplier), options)
+    image = await task_image(runtime.backend, task, options)
     workspace, user = workspace_of(task.stage, image), task.settings.agent.user or image.user or ROOT
     environment = Environment(runtime, task, task.stage, image, workspace, user)
     await environment.survey(["/logs", *(artifact.source for artifact in task.settings.artifacts), *options.artifacts])

@@ -14,6 +14,7 @@ from benchreview import __version__
 from benchreview.agents import make_agent
 from benchreview.common import files
 from benchreview.common.errors import Refusal
+from benchreview.environment.arguments import with_build_args
 from benchreview.jobs.sweep import choose_tasks
 from benchreview.jobs.task_versions import content_digest
 from benchreview.review.panel import check_panel
@@ -70,6 +71,7 @@ def check_task(task: Task, options: Options) -> None:
     if not options.reviewer and not task.test_dir:
         raise Refusal("no_test", f"{task.path}: has no test, so with --no-review nothing would score it")
     web_settings(task)
+    with_build_args(task, options)
     check_access(task, options)
     check_control(task, options)
 
@@ -98,7 +100,7 @@ def plan_trials(tasks: Sequence[TaskRecord], options: Options, attempts: int) ->
 
 
 def save_agents(job: JobDir, options: Options) -> None:
-    for folder in filter(None, (spec.folder for spec in options.roles)):
+    for folder in filter(None, (options.skills_dir, *(spec.folder for spec in options.roles))):
         folder.save_in(job.path)
 
 

@@ -25,6 +25,7 @@ from benchreview.store import TrialDir, open_job
 from benchreview.store.facts import Tested
 from benchreview.store.snapshot import Snapshot
 from benchreview.task import Task, load_task
+from benchreview.task.agent_folder import restore_copies
 from benchreview.task.load import is_task
 from benchreview.task.options import Options
 from benchreview.trial.agent_turn import start_services
@@ -37,7 +38,7 @@ RUN_TEST = f"""#!/bin/sh
 echo "Testing the files as they are now..." >&2
 echo >{HOME}/ask && read -r code <{HOME}/answer && cat {HOME}/output && exit "$code"
 """
-_OF_THE_JOB = ("artifacts", "skills", "test_isolation", "sealed", "timeout_multiplier")
+_OF_THE_JOB = ("artifacts", "skills", "skills_dir", "build_args", "test_isolation", "sealed", "timeout_multiplier")
 """What a trial's shell takes from its job. Networks and variables must be asked for again."""
 
 
@@ -65,6 +66,7 @@ def _of_trial(path: Path) -> tuple[Task, Snapshot, dict[str, Any]]:
         raise Refusal("no_trial", f"{path}: a whole job. Name one of its trials, such as {path / trial.trial_name}.")
     if not trial.agent_run:
         raise Refusal("no_work", f"{path}: has no stored work. For the untouched sandbox, name the task.")
+    restore_copies(job.path)
     tasks = JobTasks(job, job.read())
     grading = found.gradings.get(trial.trial_name) or tasks.first_grading(trial.trial_name)
     stored = {name: getattr(tasks.record.options, name) for name in _OF_THE_JOB}

@@ -24,24 +24,12 @@ MAX_BYTES = 2 * 2**30
 Shell = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
 
 
-class AgentFolder(BaseModel):
-    """The keys of agent.toml, and the digest that names the folder's copy."""
+class KeptFolder(BaseModel):
+    """A folder that an agent is given, by the digest that names its copy."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    command: Shell
-    name: str | None = Field(None, pattern=r"^\w[\w .+@-]{0,99}$")
-    install: Shell | None = None
-    env: tuple[tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str], ...] = ()
-    needs_model: bool = False
     digest: str = Field(pattern=r"^[0-9a-f]{64}$")
-
-    @field_validator("name")
-    @classmethod
-    def _not_one_of_ours(cls, name: str | None) -> str | None:
-        if name in ("oracle", "nop", "steps", "import", "builtin", "claude", "codex"):
-            raise ValueError(f"{name} is the name of a built-in agent")
-        return name
 
     @property
     def copy_path(self) -> Path:
@@ -49,6 +37,23 @@ class AgentFolder(BaseModel):
 
     def save_in(self, job: Path) -> None:
         _copy_once(self.copy_path, job / "agents" / self.digest[:16])
+
+
+class AgentFolder(KeptFolder):
+    """The keys of agent.toml."""
+
+    command: Shell
+    name: str | None = Field(None, pattern=r"^\w[\w .+@-]{0,99}$")
+    install: Shell | None = None
+    env: tuple[tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str], ...] = ()
+    needs_model: bool = False
+
+    @field_validator("name")
+    @classmethod
+    def _not_one_of_ours(cls, name: str | None) -> str | None:
+        if name in ("oracle", "nop", "steps", "import", "builtin", "claude", "codex"):
+            raise ValueError(f"{name} is the name of a built-in agent")
+        return name
 
 
 def restore_copies(job: Path) -> None:
@@ -68,11 +73,16 @@ def read_agent_folder(folder: Path) -> AgentFolder:
         raise Refusal("bad_agent", f'{source}: env: should be a table of lines such as NAME = "value"')
     given["env"] = [(name, str(v).lower() if isinstance(v, bool) else str(v)) for name, v in env.items()]
     settings = files.parse(AgentFolder, given | {"digest": "0" * 64}, source)
+    return settings.model_copy(update={"digest": keep_folder(folder)})
+
+
+def keep_folder(folder: Path) -> str:
+    """Gives the digest of its copy."""
     with TemporaryDirectory(dir=files.cache_dir("scratch")) as scratch:
         _copy_for_sandbox(folder, copy := Path(scratch, "agent"))
-        found = settings.model_copy(update={"digest": files.folder_digest(copy, run_bits=False)})
+        found = KeptFolder(digest=files.folder_digest(copy, run_bits=False))
         _copy_once(copy, found.copy_path)
-    return found
+    return found.digest
 
 
 def _copy_for_sandbox(folder: Path, copy: Path) -> None:

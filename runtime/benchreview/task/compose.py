@@ -1,17 +1,18 @@
 """A compose file with one service, read as more of the sandbox's settings."""
 
+import posixpath
 import re
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.task.documents import parsed
-from benchreview.task.settings import Absolute, SandboxSettings, Section, Variables, megabytes, only
+from benchreview.task.settings import Absolute, SandboxSettings, Section, Text, Variables, megabytes, only
 
 NAMES = ("docker-compose.yaml", "docker-compose.yml", "compose.yaml", "compose.yml")
 
@@ -51,6 +52,19 @@ def _variables(env: Any) -> Any:
     }
 
 
+def _arguments(args: Any) -> Any:
+    """A bare name leaves the Dockerfile's default, unless --build-arg gives it."""
+    if isinstance(args, list):
+        return _variables([item for item in args if "=" in str(item)])
+    return _variables({k: v for k, v in args.items() if v is not None} if isinstance(args, dict) else args)
+
+
+def _inside(path: str) -> str:
+    if (path := posixpath.normpath(path)).split("/")[0] in ("", ".."):
+        raise ValueError("a file outside the compose file's folder cannot be honoured")
+    return path
+
+
 def _no_host_folders(volumes: Any) -> None:
     """Harbor's own mounts of /logs, and volumes with no source on the host, change nothing."""
     for volume in volumes if isinstance(volumes, list) else ():
@@ -72,7 +86,8 @@ Megabytes = Annotated[int | None, BeforeValidator(megabytes)]
 
 class Build(Section):
     context: Annotated[None, only(".", "another folder"), BeforeValidator(lambda path: str(path).rstrip("/"))] = None
-    dockerfile: Annotated[None, only("dockerfile", "another name than Dockerfile")] = None
+    dockerfile: Annotated[Text, AfterValidator(_inside)] = "Dockerfile"
+    args: Annotated[Variables, BeforeValidator(_arguments)] = Field({})
 
 
 class Check(Section):

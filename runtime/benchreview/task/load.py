@@ -1,7 +1,7 @@
 """Finding tasks on disk and reading them."""
 
 import stat
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.task import scripts
 from benchreview.task.compose import Service, read_compose
+from benchreview.task.dockerfile import copied
 from benchreview.task.documents import read_instruction, read_markdown, read_toml
 from benchreview.task.rubric import Rubric, load_rubric
 from benchreview.task.settings import NetworkMode, SandboxSettings, Settings
@@ -33,10 +34,29 @@ class Stage:
     folder: Path
     settings: SandboxSettings
     service: Service
+    build_args: dict[str, str] = field(default_factory=dict)
+    """Filled in when a command prepares the task."""
+
+    @property
+    def dockerfile(self) -> Path:
+        return self.folder / (self.service.build.dockerfile if self.service.build else "Dockerfile")
 
     @property
     def has_dockerfile(self) -> bool:
-        return (self.folder / "Dockerfile").is_file()
+        return self.dockerfile.is_file()
+
+    @property
+    def dockerfile_text(self) -> str:
+        return self.dockerfile.read_text("utf-8-sig", errors="replace") if self.has_dockerfile else ""
+
+    @property
+    def declared_args(self) -> dict[str, str]:
+        return self.service.build.args if self.service.build else {}
+
+    @property
+    def awaits_skills(self) -> bool:
+        """Whether the Dockerfile copies a skills folder that is supplied at run time."""
+        return "skills" in copied(self.dockerfile_text) and not (self.folder / "skills").exists()
 
     @property
     def has_image(self) -> bool:
@@ -202,7 +222,8 @@ def load_task(path: Path) -> Task:
     if not task.test_dir and not task.rubric:
         raise Refusal("bad_task", f"{path}: has neither {test_names[0]}/test.sh nor {test_names[0]}/rubric.json")
     if not task.stage.has_image:
-        raise Refusal("bad_task", f"{path}: has neither environment/Dockerfile nor a docker_image setting")
+        named = task.stage.dockerfile.relative_to(path)
+        raise Refusal("bad_task", f"{path}: has neither {named} nor a docker_image setting")
     return task
 
 

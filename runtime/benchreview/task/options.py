@@ -9,6 +9,7 @@ from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.task import Level, Task
 from benchreview.task.agent_folder import AgentFolder, read_agent_folder
+from benchreview.task.skills import Skills
 
 OWN = ("script", "dir")
 """The kinds of agent that are the user's own program."""
@@ -103,6 +104,8 @@ class Options(BaseModel):
     pass_env: tuple[str, ...] = ()
     artifacts: tuple[str, ...] = ()
     skills: bool = False
+    skills_dir: Skills | None = None
+    build_args: tuple[tuple[str, str], ...] = ()
 
     allow_models: tuple[str, ...] = ()
     prices: tuple[str, ...] = ()

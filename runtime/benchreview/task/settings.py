@@ -115,6 +115,7 @@ class SandboxSettings(Networked):
     memory_mb: int = Field(2048, ge=16, le=2**30)
     storage_mb: int | None = None
     env: Variables = {}
+    required_env: list[Annotated[str, Field(pattern=r"^\w+$")]] = []
     allow_internet: bool | None = None
     skills_dir: Absolute | None = None
     healthcheck: Healthcheck | None = None
@@ -128,6 +129,15 @@ class SandboxSettings(Networked):
     mcp_servers: Annotated[None, unsupported("MCP servers")] = None
     blocked_urls: Annotated[None, unsupported("a denylist")] = None
     blocked_hosts: Annotated[None, unsupported("a denylist")] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _required_variables(cls, data: Any) -> Any:
+        """Each name in `required_env` is short for `NAME = "${NAME}"` under `env`."""
+        names = data.get("required_env") if isinstance(data, dict) else None
+        if not isinstance(names, list) or not isinstance(env := data.get("env") or {}, dict):
+            return data
+        return data | {"env": {str(name): f"${{{name}}}" for name in names} | env}
 
     @model_validator(mode="before")
     @classmethod

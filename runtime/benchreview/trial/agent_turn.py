@@ -96,7 +96,7 @@ async def start_services(environment: Environment, sandbox: Sandbox) -> Index | 
 
 def _instructions(environment: Environment, may_stay: bool) -> str:
     options, task = environment.runtime.options, environment.task
-    hosts, skills = allowed_hosts(task, options, "agent"), skills_dir(task, wanted=options.skills)
+    hosts, skills = allowed_hosts(task, options, "agent"), skills_dir(task, options)
     reach = f"It reaches only these hosts, through the HTTP proxy in its environment: {', '.join(hosts)}."
     sentences = [
         f"Complete the task in a Linux sandbox, where commands start in {environment.workspace}.",
