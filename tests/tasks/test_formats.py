@@ -122,7 +122,7 @@ def test_a_phase_overrides_the_network_of_its_environment(tmp_path):
         ("timeout_sec = 5", "timeout_sec: belongs in a section"),
         ("[agent]\ntimeout_sec = 0", "agent.timeout_sec"),
         ("[agent]\ntimeout_sec = nan", "agent.timeout_sec"),
-        ('[verifier]\ntype = "llm-judge"', "verifier.type"),
+        ('[verifier]\ntype = "agent-judge"', "verifier.type"),
         ('[verifier]\nenvironment_mode = "shared"\n[verifier.environment]', "shared"),
         ('[[verifier.collect]]\ncommand = "x"\nservice = "db"', "verifier.collect.0.service"),
         ('artifacts = [{ source = "/a", service = "db" }]', "artifacts.0.service"),

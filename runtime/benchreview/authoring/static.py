@@ -99,6 +99,8 @@ def _notes(task: Task, skills: Skills | None) -> Iterator[str]:
         yield "It declares the public network and has no oracle: give --sealed, or else --open-network."
     elif task.declares_public_network:
         yield "It declares the public network, and runs sealed if its oracle passes so."
+    if task.settings.verifier.type == "llm-judge":
+        yield "Its verifier is a judge. The reviewer applies its rubric, in place of the model that it names."
     if task.test_installs:
         yield "Its test installs tools. That is done once, in an image, and the test then runs sealed."
     if task.test_stage:

@@ -49,7 +49,8 @@ def read_markdown(source: Path) -> tuple[dict[str, Any], str]:
     if "image" in header:
         header = _with_default(header, "environment" if "environment" in header else "sandbox", "docker_image", "image")
     if (document := source.parent / "verifier/verifier.md").is_file():
-        header = _with_default(header | {"policy": _policy(document)}, "verifier", "aggregate_policy", "policy")
+        given = header.get("verifier") or {}
+        header["verifier"] = _with_strategy(given, document) if isinstance(given, dict) else given
     return header, re.sub(rf"(?im)^\\(?={_HEADING})", "", rest[1] if rest else preamble)
 
 
@@ -67,14 +68,21 @@ def _with_default(header: dict[str, Any], section: str, key: str, shorthand: str
     return header | {section: {key: header[shorthand]} | given} if isinstance(given, dict) else header
 
 
-def _policy(document: Path) -> Any:
-    """How a verifier.md makes one reward of several. Its strategy must be to run test.sh."""
+def _with_strategy(settings: dict[str, Any], document: Path) -> dict[str, Any]:
+    """The verifier's settings under a verifier.md, whose strategy must be to run test.sh or to ask a judge."""
     try:
         verifier = _split(document)[0]["verifier"]
         name = verifier.get("default_strategy") or next(iter(verifier["strategies"]))
         strategy = verifier["strategies"][name]
         if strategy["type"] == "script" and re.fullmatch(r"(bash +)?(\./|/verifier/)?test\.sh", strategy["command"]):
-            return (verifier.get("outputs") or {}).get("aggregate_policy") or {}
+            policy = (verifier.get("outputs") or {}).get("aggregate_policy") or {}
+            return {"aggregate_policy": policy} | settings | {"type": "test-script"}
+        if strategy["type"] == "llm-judge" and strategy.get("rubric"):
+            judge = {key: strategy[key] for key in ("input_dir", "context") if key in strategy}
+            paths = {"rubric_path": strategy["rubric"], "context_file": strategy.get("context_file")}
+            judge |= {key: f"verifier/{path}" for key, path in paths.items() if path}
+            return settings | {"type": "llm-judge", "judge": (settings.get("judge") or {}) | judge}
     except (LookupError, TypeError, AttributeError, StopIteration):
         raise Refusal("bad_task", f"{document}: verifier.strategies names no strategy with a type") from None
-    raise Refusal("bad_task", f"{document}: verifier.strategies.{name}: only running test.sh can be honoured")
+    why = "only running test.sh, or an llm-judge with a rubric, can be honoured"
+    raise Refusal("bad_task", f"{document}: verifier.strategies.{name}: {why}")

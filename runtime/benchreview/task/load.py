@@ -14,8 +14,9 @@ from benchreview.task import scripts
 from benchreview.task.compose import Service, read_compose
 from benchreview.task.dockerfile import copied
 from benchreview.task.documents import read_instruction, read_markdown, read_toml
+from benchreview.task.judged import Judge, judged_rubric
 from benchreview.task.rubric import Rubric, load_rubric
-from benchreview.task.settings import NetworkMode, SandboxSettings, Settings
+from benchreview.task.settings import Artifact, NetworkMode, SandboxSettings, Settings
 
 Level = Literal["strict", "fresh", "shared"]
 """How far a test is kept from the agent."""
@@ -204,8 +205,15 @@ def load_task(path: Path) -> Task:
         raise Refusal("bad_task", f"{source}: the prompt is empty")
     service, sandbox = read_compose(path / "environment", settings.sandbox)
     test_names = ("verifier", "tests") if benchflow else ("tests", "verifier")
-    test_dir, test_stage = _test(path, test_names, settings)
-    rubric_dir = _folder_with(path, "rubric.json", test_names)
+    test_dir, test_stage, rubric = None, None, None
+    if settings.verifier.type == "llm-judge":
+        judge = files.parse(Judge, settings.verifier.judge or {}, f"{path}: verifier.judge")
+        rubric = judged_rubric(path, judge)
+        settings = settings.model_copy(update={"artifacts": [*settings.artifacts, Artifact(source=judge.input_dir)]})
+    else:
+        test_dir, test_stage = _test(path, test_names, settings)
+        if rubric_dir := _folder_with(path, "rubric.json", test_names):
+            rubric = load_rubric(rubric_dir / "rubric.json")
     task = Task(
         name=path.resolve().name,
         path=path,
@@ -213,7 +221,7 @@ def load_task(path: Path) -> Task:
         digest=files.folder_digest(path, PARTS),
         prompt="\n\n".join(text.strip() for text in (settings.agent.prompt_prefix, prompt) if text),
         settings=settings.model_copy(update={"sandbox": sandbox}),
-        rubric=load_rubric(rubric_dir / "rubric.json") if rubric_dir else None,
+        rubric=rubric,
         oracle_dir=_folder_with(path, "solve.sh", ("oracle", "solution")),
         test_dir=test_dir,
         stage=Stage(path / "environment", sandbox, service),

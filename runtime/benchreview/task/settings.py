@@ -176,12 +176,12 @@ class VerifierSettings(Phase):
     reward_range: tuple[Annotated[float, Field(le=0, ge=-1e9)], Annotated[float, Field(ge=1, le=1e9)]] = (0, 1)
     aggregate_policy: dict[str, Any] = {}
     """From verifier.md."""
-    type: Annotated[None, only("test-script", "a verifier other than test-script")] = None
+    type: Literal["test-script", "llm-judge"] = "test-script"
+    judge: dict[str, Any] | None = None
     service: MainService = None
     # These tune parts of BenchFlow that a test script's reward does not depend on here.
     pytest_plugins: list[str] = []
     hardening: dict[str, Any] | None = None
-    judge: dict[str, Any] | None = None
     memory: dict[str, Any] | None = None
 
     @model_validator(mode="after")

@@ -1,0 +1,92 @@
+"""BenchFlow's llm-judge verifier, read as a rubric for the reviewer."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from benchreview.common import files
+from benchreview.common.errors import Refusal
+from benchreview.task.documents import read_toml
+from benchreview.task.rubric import TAMPERING, Finite, Rubric
+from benchreview.task.settings import Absolute
+
+
+class Judge(BaseModel):
+    """The section `verifier.judge`. Its model gives way to the reviewer's."""
+
+    rubric_path: str = "tests/rubric.toml"
+    input_dir: Absolute = "/app"
+    input_type: Literal["deliverables"] = "deliverables"
+    context: str = ""
+    context_file: str | None = None
+
+
+class _Criterion(BaseModel, coerce_numbers_to_str=True):
+    text: str = Field(min_length=1, validation_alias=AliasChoices("match_criteria", "description", "title"))
+    name: str | None = Field(None, validation_alias=AliasChoices("id", "name", "title"))
+    type: Literal["binary", "likert", "numeric"] = "binary"
+    points: int = Field(5, ge=2, le=101)
+    min: float = 0
+    max: float = 100
+    weight: Finite = 1
+    files: list[str] = []
+
+    def scale(self) -> tuple[list[int], str]:
+        """It starts at 0, so that a value's share of the top is BenchFlow's normalised score."""
+        if self.type == "binary":
+            return [0, 1], "Give 1 if this is met, and 0 if not."
+        if self.type == "likert":
+            return list(range(self.points)), f"Rate this from 1 to {self.points}, and give your rating less 1."
+        how = f"Rate this from {self.min:g} to {self.max:g}, and give your rating as a percentage of that range."
+        return list(range(101)), how
+
+
+class _Scoring(BaseModel):
+    aggregation: str = Field("weighted_mean", validation_alias=AliasChoices("aggregation", "method"))
+
+
+class _Defaults(BaseModel):
+    files: list[str] = []
+
+
+class _Document(BaseModel):
+    criteria: list[_Criterion] = Field(min_length=1, validation_alias=AliasChoices("criterion", "criteria"))
+    scoring: _Scoring = _Scoring()
+    judge: _Defaults = _Defaults()
+
+
+def judged_rubric(task: Path, judge: Judge) -> Rubric:
+    source = _in_test_folder(task, judge.rubric_path)
+    data = files.read_json(source) if source.suffix.lower() == ".json" else read_toml(source)
+    document = files.parse(_Document, data, source)
+    if (how := document.scoring.aggregation) not in ("weighted_mean", "mean", "all_pass"):
+        raise Refusal("bad_rubric", f"{source}: scoring.aggregation: {how} cannot be honoured")
+    context = files.read_text(_in_test_folder(task, judge.context_file)) if judge.context_file else judge.context
+    return files.parse(Rubric, {"criteria": list(_criteria(document, judge.input_dir, context))}, source)
+
+
+def _in_test_folder(task: Path, name: str) -> Path:
+    """Only there is it part of the task, and hidden from the agent."""
+    if (name := posixpath.normpath(name)).split("/")[0] not in ("verifier", "tests"):
+        raise Refusal("bad_task", f"{task}: the judge's file {name} must be in verifier/ or tests/")
+    return task / name
+
+
+def _criteria(document: _Document, folder: str, context: str) -> Iterator[dict[str, Any]]:
+    taken = {TAMPERING.name}
+    for number, each in enumerate(document.criteria, 1):
+        name = re.sub(r"[^\w.-]+", "-", each.name or each.text[:40])[:90].strip(".-") or "criterion"
+        taken.add(name := f"{name}-{number}" if name in taken else name)
+        steps, how = each.scale()
+        kind: dict[str, Any] = {"weight": each.weight / steps[-1], "scale": steps}
+        if document.scoring.aggregation == "all_pass":
+            kind, how = {"blocker": True}, "" if each.type == "binary" else "Pass if this is at least half met."
+        elif not each.weight:
+            continue
+        where = f"Judge {', '.join(each.files or document.judge.files) or 'the files'} in the agent's {folder}."
+        parts = each.text, f"{where} {how}".strip(), context.strip() and f"Context: {context.strip()}"
+        yield {"name": name, "guidance": "\n\n".join(filter(None, parts)), **kind}
