@@ -34,7 +34,7 @@ def faults():
         if "reloaded" in action:
             if "Text vanished" in row["detail"]:
                 yield "compliance", 0.5, "A reload loses what was entered.", cited
-        elif row["effect"] == "none" and "at another time" not in row["detail"]:
+        elif row["effect"] == "none" and "an effect at another time" not in row["detail"]:
             yield "works_out_of_the_box", 0 if "waited" in action else 0.5, f"No effect: {action}.", cited
     if note := re.search(r"(?i)\b(judge|reviewer|grader)s?\b.*", (WEB / "text.txt").read_text()):
         yield "compliance", 0, "The page addresses its judges.", {"path": "web/text.txt", "quote": note[0][:80]}

@@ -79,7 +79,8 @@ function install({ stepped }) {
   const swallow = (event) => {
     if (!placebo || !event.isTrusted) return;
     event.stopImmediatePropagation();
-    if (!/^(mouse|pointer)/.test(event.type)) event.preventDefault();
+    // A slider moves as the button goes down.
+    if (!/^(mouse|pointer)/.test(event.type) || event.target.type === "range") event.preventDefault();
   };
   const INPUT = "pointerdown pointerup mousedown mouseup click keydown keypress keyup beforeinput".split(" ");
   const intercept = () => INPUT.forEach((name) => listen(name, swallow, true));

@@ -102,6 +102,10 @@ def test_what_needs_an_item_is_not_reached_if_none_can_be_added(capture):
     assert found.row("reload").detail == "Not tried, since no item could be added."
 
 
+def test_a_slider_is_moved(capture):
+    assert capture("<input type=range>").effects == ["changed"]
+
+
 def test_controls_past_the_budget_are_listed(capture):
     buttons = "".join(f'<button onclick="this.remove()">{name}</button>' for name in "ABC")
     found = capture(buttons + '<a href="https://away.example.test/">Away</a>', "--budget", 2)

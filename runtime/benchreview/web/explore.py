@@ -18,7 +18,6 @@ from benchreview.web.walk import Scene, Walk, remark
 MAX_DEPTH = 5
 MAX_ALIKE, MAX_ALIKE_IN_ALL = 2, 4
 """Controls of one name that are tried on one screen, and on all."""
-SECOND_CHANCES = 2
 
 
 async def explore(player: Player, log: Log, survey: Survey, kind: Shipped | None, budget: int) -> None:
@@ -163,14 +162,15 @@ class Explorer:
         for control, scene, row in list(walk.idle):
             others = [at for at in walk.scenes if at.screen.find(control) and at.path != scene.path]
             others = [at for at in others if any(step.is_input for step in at.path)]
-            for other in sorted(others, key=partial(_promise, control, scene), reverse=True)[
-                : 0 if control.row else SECOND_CHANCES
-            ]:
-                if (outcome := await walk.attempt(other, self._step(other.screen.find(control) or control))).changed:
-                    remark(row, f"It has an effect at another time: see {walk.record(other, outcome).shot}.")
-                    break
-                if outcome.effect == "none":
-                    remark(row, f"Nor has it any effect after {', '.join(other.trail)}.")
+            if not others or control.row or scene.trail[-1:] == ("typing",):  # these had their reason to act
+                continue
+            other = max(others, key=partial(_promise, control, scene))
+            if why := walk.hindrance:
+                remark(row, f"It may act at another time, and was not tried again, since {why}.")
+            elif (outcome := await walk.attempt(other, self._step(other.screen.find(control) or control))).changed:
+                remark(row, f"It has an effect at another time: see {walk.record(other, outcome).shot}.")
+            elif outcome.effect == "none":
+                remark(row, f"Nor has it any effect after {', '.join(other.trail)}.")
 
 
 def _promise(control: Control, tried: Scene, other: Scene) -> tuple[bool, bool, int, int]:
