@@ -48,7 +48,7 @@ def test_as_agent_and_as_reviewer(bench, model_server, tmp_path, name):
     assert [is_review(request) for request in server.requests] == [False] * 3 + [True] * 5
     assert "nics=lo uid=0 at=/app home=/root path=/opt/tools:/usr/bin:/bin" in working[1].text
     assert "nics=lo uid=65534 at=/review home=/home/reviewer path=/opt/tools:/usr/bin:/bin" in reviewing[1].text
-    assert "Only these paths are kept" in working[0].text
+    assert "Your files are kept" in working[0].text
     assert (effort_of(working[0]), effort_of(reviewing[0])) == ("low", "medium")
     assert PNG in reviewing[2].text
     assert "no command that you ran printed 'never printed'" in reviewing[3].text
@@ -107,7 +107,7 @@ def test_calls_of_a_subagent_are_counted_and_shown(bench, model_server, tmp_path
 def test_with_a_model_that_speaks_only_chat_completions(bench, model_server, tmp_path, name):
     cli = replace(BOTH[name], model="xiaomi/mimo-v2.6-flash")
     agent = turns(cli.run(SOLVE), Say("Done."))
-    reviewer = turns(cli.run("echo $((6 * 7))0"), cli.submit(verdict(evidence=[{"output": "420"}])))
+    reviewer = turns(cli.run("seq -s, 40 42"), cli.submit(verdict(evidence=[{"output": "40,41,42"}])))
     server = model_server(roles(agent, reviewer))
     task = make_task(tmp_path / "t", rubric=RUBRIC, dockerfile=None, sandbox={"docker_image": "debian:bookworm-slim"})
     env = {"XIAOMI_BASE_URL": f"{server.url}/v1"}
@@ -141,6 +141,7 @@ def test_in_other_images_and_as_another_user(bench, model_server, tmp_path, name
     make_task(tasks / "no-libc", dockerfile=f"{MUSL}RUN rm /lib/*\n", test="echo 1 >/logs/verifier/reward.txt")
     make_task(
         tasks / "service",
+        rubric=RUBRIC,
         dockerfile=f"{PLAIN}RUN useradd -m worker && chown worker /app\nUSER worker\n",
         solve=(work := f"{SOLVE}; setsid -f sh -c 'echo $$ >pid; exec sleep 600' >/dev/null 2>&1; sleep 1"),
         test=passes_if('[ "$(stat -c %U /proc/$(cat /app/pid))" = worker ]'),
