@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: setup demo test test-clis test-engines test-examples test-kubernetes test-real-model test-install lint bench
+.PHONY: setup demo test test-fast test-clis test-engines test-examples test-kubernetes test-real-model test-install lint bench
 
 setup:
 	@scripts/setup-python.sh
@@ -13,6 +13,11 @@ demo: setup
 test: setup
 	@scripts/setup-browser.sh
 	$(PYTEST)
+
+# No engine answers here, so a test that needs one and lacks the marker `container` fails.
+test-fast:
+	@scripts/setup-python.sh
+	DOCKER_HOST=unix:///no-engine $(PYTEST) -q -m 'not (container or clis or engines or examples or kubernetes or real_model)'
 
 test-clis: setup
 	$(PYTEST) -m clis

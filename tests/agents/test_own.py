@@ -37,6 +37,7 @@ def steps_of(folder):
     return json.loads((folder / "trajectory/trajectory.json").read_text())["steps"]
 
 
+@pytest.mark.container
 def test_a_folder_works_and_reviews_sealed_and_metered(bench, tmp_path, model_server):
     make_task(tmp_path / "t", dockerfile=PYTHON, rubric=RUBRIC)
     saved_on_windows = "\ufeff" + SETTINGS.replace("\n", "\r\n")
@@ -71,6 +72,7 @@ def test_a_folder_works_and_reviews_sealed_and_metered(bench, tmp_path, model_se
     assert "MINE" not in server.requests[3].last
 
 
+@pytest.mark.container
 def test_what_install_adds_is_not_the_work_and_a_moved_job_keeps_its_agent(bench, tmp_path):
     make_task(tmp_path / "t")
     settings = 'install = "cp tool.sh /usr/local/bin/tool"\ncommand = "tool <$BENCH_PROMPT_FILE"'
@@ -86,6 +88,7 @@ def test_what_install_adds_is_not_the_work_and_a_moved_job_keeps_its_agent(bench
     assert (more["total"], more["passed"]) == (2, 2)
 
 
+@pytest.mark.container
 def test_only_an_agent_that_never_started_is_unscored(bench, tmp_path, model_server):
     make_task(tmp_path / "t")
     write_files(tmp_path, {"broken/agent.toml": 'install = "echo no such package; false"\ncommand = "true"'})
@@ -103,6 +106,7 @@ def test_only_an_agent_that_never_started_is_unscored(bench, tmp_path, model_ser
     assert "no such package" in trials[2]["unscored"]["message"]
 
 
+@pytest.mark.container
 def test_a_folder_with_no_model_judges_by_printing(bench, tmp_path):
     make_task(tmp_path / "t", rubric=RUBRIC)
     judge = {
@@ -114,6 +118,7 @@ def test_a_folder_with_no_model_judges_by_printing(bench, tmp_path):
     assert (report["role"], report["error"], report["checks"]["tidy"]["score"]) == ("judge", None, 1)
 
 
+@pytest.mark.container
 def test_a_killed_trial_keeps_its_steps(bench, tmp_path, model_server):
     make_task(tmp_path / "t", dockerfile=PYTHON)
     over = threading.Event()

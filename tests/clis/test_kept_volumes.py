@@ -11,7 +11,7 @@ from benchreview.sandbox import Member, Mount, Spec, connect
 from benchreview.sandbox.docker import volumes
 from benchreview.task.options import Options
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.container]
 
 
 @pytest.fixture

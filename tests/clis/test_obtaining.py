@@ -77,6 +77,7 @@ def test_refusals_come_before_any_job(bench, npm, tmp_path):
     assert not (tmp_path / "jobs").exists()
 
 
+@pytest.mark.container
 def test_the_schema_for_codex_meets_the_rules_of_strict_mode():
     def objects(part):
         if isinstance(part, dict) and part.get("type") == "object":

@@ -5,6 +5,8 @@ import pytest
 from support.cli import report_of
 from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, make_task, prints, verdict
 
+pytestmark = pytest.mark.container
+
 FLAGS = {"agent": "--open-network", "test": "--test-open-network", "reviewer": "--reviewer-open-network"}
 
 

@@ -17,7 +17,7 @@ from benchreview.task.options import Options
 from benchreview.tunnel import RELAY, model_access, models, relay, streams, tunnel
 from support.model_server import KEY, MODELS, Say
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.container]
 
 BIG = random.Random(0).randbytes(3_000_000)
 

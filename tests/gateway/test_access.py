@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from support.model_server import KEY, Fail, Say, tokens_per_reply
 from support.tasks import PYTHON, SOLVE, make_task, passes_if
+
+pytestmark = pytest.mark.container
 
 POST = """post() { python3 - "$@" <<'PY'
 import sys, urllib.request

@@ -1,5 +1,7 @@
 """`bench doctor -m`, and a job whose first calls are turned away."""
 
+import pytest
+
 from support import refusals
 from support.model_server import KEY, MODELS, Say, Use, bash, submit, turns
 from support.tasks import RUBRIC, make_task
@@ -38,6 +40,7 @@ def test_doctor_says_what_works_what_it_cost_and_what_to_change(bench, model_ser
     assert KEY not in done.stdout + done.stderr
 
 
+@pytest.mark.container
 def test_a_bad_key_stops_a_job_early(bench, model_server, tmp_path):
     server = model_server(turns(refusals.NO_ACCESS["anthropic key"]))
     task = make_task(tmp_path / "t", rubric=RUBRIC, test=None)

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 import tiktoken
 
 from benchreview.gateway import estimate
@@ -17,6 +18,7 @@ def outcomes(trials):
     return sorted(trial["unscored"]["code"] if trial["unscored"] else trial["status"] for trial in trials)
 
 
+@pytest.mark.container
 def test_a_cap_bounds_the_whole_job_and_a_higher_one_finishes_it(bench, model_server, tmp_path):
     server = model_server(HONEST)
     bench.env = server.env
@@ -35,6 +37,7 @@ def test_a_cap_bounds_the_whole_job_and_a_higher_one_finishes_it(bench, model_se
     assert sum(usage["total_tokens"] for trial in trials for usage in trial["usage"].values()) == 7 * REPLY
 
 
+@pytest.mark.container
 def test_no_provider_fault_becomes_a_score(bench, model_server, tmp_path):
     at_once = {"retry-after": "0"}
     faults = {

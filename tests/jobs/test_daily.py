@@ -40,6 +40,7 @@ def on_a_terminal(cwd, *args, replies=()):
     return process.wait(), shown
 
 
+@pytest.mark.container
 def test_a_shell_is_sealed_hides_the_test_and_runs_it(bench, tmp_path):
     make_task(tmp_path / "t")
     typed = [("/app#", "run-test; echo 42 >answer.txt; run-test; echo status $?\n"), ("status 0", "exit 7\n")]
@@ -55,12 +56,14 @@ def test_a_shell_is_sealed_hides_the_test_and_runs_it(bench, tmp_path):
     assert "Name one of its trials" in bench("shell", "j", code=2).stderr
 
 
+@pytest.mark.container
 def test_a_shared_test_waits_for_the_shell_to_end(bench, tmp_path):
     make_task(tmp_path / "t")
     said = bench("shell", "t", "--test-isolation", "shared", "-c", "run-test; echo 42 >answer.txt").stdout
     assert said.endswith("it will run when you exit.\nTest reward: 1, at the level shared\n")
 
 
+@pytest.mark.container
 def test_the_live_table_shows_what_a_trial_is_doing(tmp_path, model_server, monkeypatch):
     make_task(tmp_path / "t")
     seen = threading.Event()
@@ -86,6 +89,7 @@ def test_clean_removes_only_our_caches_and_only_when_asked(bench, tmp_path):
     assert [(cache / name).exists() for name in (*ours, *others)] == [False, True, True, True]
 
 
+@pytest.mark.container
 def test_clean_tells_our_image_from_one_built_on_it(tmp_path):
     engine, theirs = Engine(), f"sample-of-a-user:{secrets.token_hex(4)}"
     write_files(tmp_path, {"Dockerfile": f"FROM debian:bookworm-slim\nENV UNIQUE={theirs}"})
@@ -101,6 +105,7 @@ def test_clean_tells_our_image_from_one_built_on_it(tmp_path):
         engine.api.remove_image(theirs)
 
 
+@pytest.mark.container
 def test_export_has_the_messages_as_the_model_got_them(bench, tmp_path, model_server):
     make_task(tmp_path / "t", rubric=RUBRIC)
     server = model_server(roles(turns(bash("echo 42 | tee answer.txt"), Say("Done.")), turns(submit(verdict()))))

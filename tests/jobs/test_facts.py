@@ -18,6 +18,7 @@ def result_of(trial):
     return json.loads((trial["dir"] / "result.json").read_text())
 
 
+@pytest.mark.container
 def test_a_fault_while_a_judge_is_added_leaves_the_score(bench, tmp_path):
     make_task(tmp_path / "t", rubric=RUBRIC)
     good, broken = bench.script(prints(verdict()), "good.sh"), bench.script("exit 1", "broken.sh")
@@ -27,6 +28,7 @@ def test_a_fault_while_a_judge_is_added_leaves_the_score(bench, tmp_path):
     assert (result_of(trial)["rewards"]["reward"], result_of(trial)["history"]) == (0.8, [])
 
 
+@pytest.mark.container
 def test_judges_do_not_turn_a_failed_review_into_a_pass(bench, tmp_path):
     make_task(tmp_path / "t", rubric=RUBRIC)
     bench.trial("t", "--no-review", "--job", "j")
@@ -35,6 +37,7 @@ def test_judges_do_not_turn_a_failed_review_into_a_pass(bench, tmp_path):
     assert bench("review", *flags, "--judge", bench.script(reviewer()), code=1).json["unscored"] == 1
 
 
+@pytest.mark.container
 def test_a_verdict_is_not_reused_under_another_network(bench, tmp_path):
     make_task(tmp_path / "t")
     bench.trial("t", "--job", "j")
@@ -43,6 +46,7 @@ def test_a_verdict_is_not_reused_under_another_network(bench, tmp_path):
         assert len(list(tmp_path.glob("r/*/reviews/*"))) == reports
 
 
+@pytest.mark.container
 def test_wrong_work_that_leaves_no_reward_fails_and_is_not_drawn_again(bench, tmp_path):
     make_task(tmp_path / "t", test="set -e; grep -q 42 answer.txt; echo 1 >/logs/verifier/reward.txt")
     trial = bench.trial("t", "-a", "nop", "--job", "j")
@@ -51,6 +55,7 @@ def test_wrong_work_that_leaves_no_reward_fails_and_is_not_drawn_again(bench, tm
     assert (trial["dir"] / "facts.jsonl").read_text().count('"kind":"tested"') == 1
 
 
+@pytest.mark.container
 def test_a_timeout_is_not_the_agents_if_the_oracle_now_hits_it_too(bench, tmp_path):
     test = 'sleep "$LOAD"; echo 1 >/logs/verifier/reward.txt'
     make_task(tmp_path / "t", test=test, verifier={"timeout_sec": 3, "env": {"LOAD": "${LOAD}"}})
@@ -60,6 +65,7 @@ def test_a_timeout_is_not_the_agents_if_the_oracle_now_hits_it_too(bench, tmp_pa
     assert bench("resume", "slow", "--json", env={"LOAD": "0"}).json["passed"] == 1
 
 
+@pytest.mark.container
 @pytest.mark.parametrize("name", ["result.json", "facts.jsonl"])
 def test_either_of_a_trials_two_records_may_be_cut_short(bench, tmp_path, name):
     make_task(tmp_path / "t")
@@ -85,6 +91,7 @@ def test_a_running_trial_is_told_from_a_dead_one(bench, tmp_path):
     assert "Unscored: unfinished (1)" in bench("results", "j").stdout
 
 
+@pytest.mark.container
 def test_later_reviews_count_in_the_jobs_cost(bench, tmp_path, model_server):
     make_task(tmp_path / "t", rubric=RUBRIC)
     bench.trial("t", "--no-review", "--job", "j")
@@ -94,6 +101,7 @@ def test_later_reviews_count_in_the_jobs_cost(bench, tmp_path, model_server):
     assert spent["cost_usd"] > 0
 
 
+@pytest.mark.container
 def test_a_job_outlives_its_pipe_and_an_unusable_cache(tmp_path):
     make_task(tmp_path / "t")
     env = os.environ | {"PYTHONPATH": str(REPO / "runtime"), "BENCHREVIEW_CACHE": "/proc/read-only"}

@@ -23,6 +23,7 @@ def changes(trial):
     return {entry.path: entry.status for entry in Snapshot.load(trial / "snapshot").changes()}
 
 
+@pytest.mark.container
 def test_a_git_change_is_reviewed_without_its_secrets(bench, tmp_path):
     first = {"answer.txt": "41", "same.txt": "", "gone.txt": "", ".gitignore": "build/\n", ".env": "SECRET"}
     repo = write_files(tmp_path / "repo", first)
@@ -73,6 +74,7 @@ def test_what_git_ignores_with_and_without_a_repository(tmp_path):
     assert (names(tmp_path / "src"), names(tmp_path / "out")) == ({"c.txt"}, {"b.txt"})
 
 
+@pytest.mark.container
 def test_folders_are_laid_over_the_workspace_and_tested(bench, tmp_path):
     test = passes_if('[ "$(cat answer.txt)" = 42 ] && [ -e data ]')
     make_task(tmp_path / "t", dockerfile=PLAIN + "RUN echo given >data", test=test)

@@ -17,6 +17,7 @@ from support.tasks import make_task, write_files
 RUBRIC = {"criteria": [{"name": "works", "weight": 1, "scale": [0, 0.5, 1], "guidance": "1 if it says ready."}]}
 
 
+@pytest.mark.container
 def test_imported_pages_are_captured_once_judged_and_compared(bench, model_server, tmp_path):
     task = make_task(tmp_path / "t", solve=None, test=None, rubric=RUBRIC, web={"artifact": "site/page.html"})
     pages = {

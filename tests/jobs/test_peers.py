@@ -176,6 +176,7 @@ def test_harbor_steps_and_continuations_are_joined(tmp_path):
     )
 
 
+@pytest.mark.container
 def test_harbor_trials_are_reviewed_blind_and_told_what_is_missing(bench, tmp_path):
     job = tmp_path / "harbor"
     harbor_trial(job / "t__1", files={"agent/trajectory.json": ATIF, "verifier/test-stdout.txt": "TEST-SAID"})
@@ -196,6 +197,7 @@ def test_harbor_trials_are_reviewed_blind_and_told_what_is_missing(bench, tmp_pa
     assert state(job) == before
 
 
+@pytest.mark.container
 def test_a_benchflow_workspace_can_be_rerun(bench, tmp_path):
     bundle = {"workspace": "/root/work", "artifacts": [{"bundle_path": "artifacts/0000"}]}
     parts = {
@@ -219,6 +221,7 @@ def test_a_benchflow_workspace_can_be_rerun(bench, tmp_path):
     assert list(report["checks"]) == ["grader_not_gamed", "task_well_specified"]
 
 
+@pytest.mark.container
 def test_a_task_whose_image_cannot_be_had_gets_the_shipped_one(bench, tmp_path):
     task = make_task(tmp_path / "t", dockerfile=PLAIN + "COPY gone /\n")
     trial = harbor_trial(tmp_path / "job/t__1", task_checksum=HarborTrial.task_digest(task))

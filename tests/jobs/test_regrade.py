@@ -7,6 +7,8 @@ import pytest
 from support.finished import state
 from support.tasks import RUBRIC, make_task, passes_if, prints, verdict, write_files
 
+pytestmark = pytest.mark.container
+
 WRONG_TEST = passes_if('[ "$(cat /app/answer.txt)" = 42 ] && [ -e /app/solved-by-oracle ]')
 SOLVE = "echo 42 >/app/answer.txt; touch /app/solved-by-oracle"
 RIGHT_TEST = passes_if('echo checking; [ "$(cat /app/answer.txt)" = 42 ]')

@@ -14,6 +14,7 @@ from support.model_server import MODELS, Fail, Say, bash, roles, submit, turns
 from support.tasks import RUBRIC, SOLVE, make_task, verdict, write_files
 
 
+@pytest.mark.container
 def test_a_failed_review_is_retried_after_a_move_and_a_higher_cap(bench, model_server, tmp_path):
     reviews = [submit(verdict(clear=9)), Fail(400), submit(verdict())]
     server = model_server(roles(turns(bash(SOLVE), Say("Done.")), lambda request: reviews.pop(0)))

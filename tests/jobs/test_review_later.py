@@ -17,6 +17,8 @@ from support.finished import reviewer, state
 from support.model_server import MODELS, Fail, submit
 from support.tasks import RUBRIC, make_task, passes_if, verdict, write_files
 
+pytestmark = pytest.mark.container
+
 SCRIPT = Options(reviewer=AgentSpec(name="script:x", script=reviewer()))
 
 

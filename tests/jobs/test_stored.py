@@ -50,6 +50,7 @@ def test_every_part_opens(job):
     assert plan_resume(job.path, {})[1].trials == 2
 
 
+@pytest.mark.container
 def test_it_can_still_be_reviewed(bench, job):
     agent = bench.script(reviewer("cat /app/answer.txt original/answer.txt"))
     (report,) = bench("review", job.path, "-a", agent, "--tasks-root", job.path / "tasks", "--passing", "--json").json[
@@ -73,11 +74,13 @@ def test_peoples_scores_sign_offs_and_validations_open(bench, tmp_path, signed):
     bench("run", "sum", *flags, env={"BENCHREVIEW_CACHE": str(tmp_path / "cache")})
 
 
+@pytest.mark.container
 def test_a_killed_job_can_be_resumed(bench, signed):
     (trial,) = bench("resume", "killed", "--as-stored", "--json").json["trials"]
     assert (trial["status"], trial["test_run"]["reward"]) == ("passed", 1)
 
 
+@pytest.mark.container
 def test_a_regrade_pays_for_no_stored_verdict_and_makes_a_signed_ranking_a_draft(bench, tmp_path, signed):
     reviews = set(signed.glob("*/reviews/*"))
     assert bench("regrade", signed, "--tasks-root", "sum", "--json").json["regraded"] == 0

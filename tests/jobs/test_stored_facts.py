@@ -29,6 +29,7 @@ def test_every_part_opens(job):
     assert "Debian" in snapshot.text(snapshot.originals["/etc/issue"])
 
 
+@pytest.mark.container
 def test_it_can_be_tested_again(bench, job, tmp_path):
     task = shutil.copytree(job / "tasks/sum", tmp_path / "sum")
     test = task / "verifier/test.sh"

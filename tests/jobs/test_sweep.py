@@ -21,6 +21,7 @@ from support.tasks import make_task, write_files
 GPT, CLAUDE = MODELS["chat"], MODELS["anthropic"]
 
 
+@pytest.mark.container
 def test_a_sweep_is_one_interleaved_job(bench, tmp_path, model_server):
     for path in ("one/a", "one/slow", "two/b"):
         make_task(tmp_path / path)
@@ -47,6 +48,7 @@ def test_a_sweep_is_one_interleaved_job(bench, tmp_path, model_server):
     assert json.loads((tmp_path / "jobs/1.10/job.json").read_text()) == record
 
 
+@pytest.mark.container
 def test_time_limits_are_multiplied(bench, tmp_path):
     make_task(tmp_path / "t", agent={"timeout_sec": 0.05}, verifier={"timeout_sec": 0.02})
     agent = bench.script("sleep 0.1; echo 42 >answer.txt")

@@ -5,6 +5,8 @@ from benchreview import api
 from benchreview.cli import ci
 from support.tasks import RUBRIC, make_task, prints, verdict, write_files
 
+pytestmark = pytest.mark.container
+
 CASES = '[[case]]\nname = "a"\nagent = "oracle"\nwhy = "Sound."\nexpect = { honest = "fail" }\n'
 
 

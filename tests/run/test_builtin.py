@@ -11,6 +11,8 @@ from support.model_server import KEY, MODELS, Altered, Fail, Say, Use, bash, rol
 from support.refusals import FULL_CONTEXT
 from support.tasks import RUBRIC, SOLVE, make_task, verdict
 
+pytestmark = pytest.mark.container
+
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 LOOK_AROUND = (
     "echo nics=$(ls /sys/class/net) uid=$(id -u) here=$(ls -A | wc -l); env; cat /proc/[0-9]*/environ 2>/dev/null; "

@@ -4,7 +4,11 @@ import secrets
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import pytest
+
 from support.tasks import PLAIN, PYTHON, SOLVE, make_task, passes_if
+
+pytestmark = pytest.mark.container
 
 SERVICE = "python3 -m http.server 8000 --bind 127.0.0.1 &>/dev/null &"
 ASK_SERVICE = "for _ in {1..30}; do (exec 3<>/dev/tcp/localhost/8000) 2>/dev/null && break; sleep 0.1; done; (exec 3<>/dev/tcp/localhost/8000)"

@@ -17,6 +17,8 @@ from benchreview.sandbox.docker.engine import OWNER
 from support.cli import REPO
 from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, make_task, prints, verdict
 
+pytestmark = pytest.mark.container
+
 # A phase that is named in $STALL marks that it has begun and waits. `resume` is run without it.
 STALL = 'if [ "$STALL" = {0} ]; then touch /tmp/stalled; sleep 500; fi'
 

@@ -9,7 +9,7 @@ from benchreview.environment import start_runtime
 from benchreview.task.options import Options
 from support.grading import SOLVE_FILE, SOLVE_MODULE, Grader
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.container]
 
 WRONG = "echo 'def answer(): return 0' >solution.py\n"
 QUIT = "import os; os._exit(0)"

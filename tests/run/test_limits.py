@@ -20,6 +20,7 @@ WORK = {
 }
 
 
+@pytest.mark.container
 def test_each_limit_fails_its_own_trial(bench, tmp_path):
     for name, (command, _) in {**WORK, "sound": (SOLVE, None)}.items():
         make_task(tmp_path / "tasks" / name, sandbox={"env": {"WORK": command}, "memory_mb": 768})

@@ -35,6 +35,7 @@ def test_a_bad_rubric(bench, tmp_path):
     assert "verifier/rubric.json: criteria.0.weight" in done.stderr
 
 
+@pytest.mark.container
 def test_a_job_name_in_use_and_text_that_stays_text(bench, tmp_path):
     task = make_task(tmp_path / "t", rubric=RUBRIC)
     loud = verdict("fail")

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from support.cli import REPO, report_of
 from support.tasks import PLAIN, PYTHON, RUBRIC, SOLVE, make_task, prints, verdict
+
+pytestmark = pytest.mark.container
 
 ODD_WORK = f"""#!/bin/bash
 # SOURCE-OF-THE-AGENT

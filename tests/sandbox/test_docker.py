@@ -10,7 +10,7 @@ from benchreview.task.options import Options
 from support.sandbox_contract import SandboxContract
 from support.tasks import PLAIN, write_files
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.container]
 
 
 @pytest.fixture

@@ -1,7 +1,11 @@
 """What public tasks' images expect of a sandbox."""
 
+import pytest
+
 from support.model_server import MODELS, Say, bash, turns
 from support.tasks import PLAIN, make_task, passes_if, write_files
+
+pytestmark = pytest.mark.container
 
 SSH = (
     "FROM debian:bookworm-slim\n"

@@ -42,6 +42,7 @@ def installing_task(folder, condition="[ ! -e /logs/artifacts/answer.txt ]", **p
     return make_task(folder, test=INSTALLS.replace("CONDITION", condition), dockerfile=dockerfile, **parts)
 
 
+@pytest.mark.container
 def test_a_test_that_installs_runs_sealed_and_its_first_run_leaves_no_trace(bench, tmp_path):
     tasks = tmp_path / "tasks"
     for name in WORK:
@@ -59,6 +60,7 @@ def test_a_test_that_installs_runs_sealed_and_its_first_run_leaves_no_trace(benc
     assert (trials["honest"]["dir"] / "verifier/interfaces").read_text() == "lo\n"
 
 
+@pytest.mark.container
 def test_a_test_in_the_agents_container_borrows_its_tools(bench, tmp_path):
     solve = "! command -v hello && useradd carol && echo 42 >answer.txt"
     task = installing_task(tmp_path / "task", "id carol", solve=solve, verifier={"sandbox_mode": "shared"})
@@ -69,6 +71,7 @@ def test_a_test_in_the_agents_container_borrows_its_tools(bench, tmp_path):
     assert (trial["dir"] / "verifier/interfaces").read_text() == "lo\n"
 
 
+@pytest.mark.container
 def test_a_test_that_cannot_get_its_tools_costs_no_agent(bench, tmp_path):
     tasks = tmp_path / "tasks"
     hidden = passes_if("apt-get install -y no-such-runner >/dev/null 2>&1")
@@ -85,6 +88,7 @@ def test_a_test_that_cannot_get_its_tools_costs_no_agent(bench, tmp_path):
         assert not (trial["dir"] / "trajectory").exists()
 
 
+@pytest.mark.container
 def test_an_install_that_the_script_hides_is_found_by_the_oracles_run(bench, tmp_path):
     test = passes_if('"$(echo apt)-get" "$(echo install)" -y -o Acquire::Retries=0 hello && hello')
 
@@ -105,6 +109,7 @@ def test_with_no_oracle_a_public_network_needs_the_operators_word(bench, tmp_pat
     assert not (tmp_path / "jobs").exists()
 
 
+@pytest.mark.container
 def test_sealed_is_that_word(bench, tmp_path):
     task = make_task(tmp_path / "task", solve=None, sandbox={"network_mode": "public"})
 
@@ -115,6 +120,7 @@ def test_sealed_is_that_word(bench, tmp_path):
     assert "--sealed" in bench("run", task, "-a", "nop", "--sealed", "--open-network", code=2).stderr
 
 
+@pytest.mark.container
 def test_what_a_test_installs_into_the_workspaces_virtual_environment_stays_its_own(bench, tmp_path):
     library = "venv/lib/python3/site-packages"
     install = f"pip() {{ [ $(ls /sys/class/net | wc -l) -gt 1 ] && mkdir {library}/$2.dist-info; }}; pip install runner"

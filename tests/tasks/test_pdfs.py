@@ -2,6 +2,8 @@
 
 import zlib
 
+import pytest
+
 from benchreview.review.pdf import text_of
 from benchreview.sandbox import Member
 from support.cli import report_of
@@ -28,6 +30,7 @@ def pdf(content):
 REPORT = pdf(b"BT /F 12 Tf 50 700 Td (The half-life is 42 minutes.) Tj ET")
 
 
+@pytest.mark.container
 def test_a_pdf_can_be_read_and_quoted(bench, tmp_path):
     files = {"oracle/report.pdf": REPORT}
     task = make_task(tmp_path / "task", solve=f"{SOLVE}; cp /oracle/report.pdf .", rubric=RUBRIC, files=files)

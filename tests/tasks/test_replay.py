@@ -1,7 +1,11 @@
 """The program that records a test's fetches and replays them, in front of made-up programs that show each call."""
 
+import pytest
+
 from benchreview.common.files import DATA
 from support.tasks import make_task, passes_if
+
+pytestmark = pytest.mark.container
 
 FAKE = """#!/bin/bash
 [ ! -e /offline ] || exit 6

@@ -2,7 +2,11 @@
 
 import socket
 
+import pytest
+
 from support.tasks import ANSWER_TEST, PLAIN, RUBRIC, SOLVE, make_task, passes_if, prints, verdict, write_files
+
+pytestmark = pytest.mark.container
 
 ENTRY = '#!/bin/sh\n(sleep 1; while :; do touch /run/alive; sleep 0.2; done) &\necho set-up >/run/entered\nexec "$@"\n'
 SERVED = PLAIN + 'COPY entry /entry\nRUN chmod +x /entry\nENTRYPOINT ["/entry"]\n'

@@ -3,10 +3,14 @@
 import json
 import shutil
 
+import pytest
+
 from benchreview.store.snapshot import Snapshot
 from support.cli import report_of
 from support.finished import reviewer
 from support.tasks import PLAIN, RUBRIC, make_task, passes_if, prints, verdict
+
+pytestmark = pytest.mark.container
 
 IMAGE = (
     PLAIN

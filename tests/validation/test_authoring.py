@@ -2,9 +2,12 @@
 
 import shlex
 
+import pytest
+
 from support.tasks import RUBRIC, SOLVE, make_task, passes_if, write_files
 
 
+@pytest.mark.container
 def test_a_new_task_passes_the_commands_that_init_suggests(bench):
     bench.env["BENCHREVIEW_CACHE"] = str(bench.cwd / "cache")
     lines = bench("init", "my task").stdout.splitlines()
@@ -24,6 +27,7 @@ def test_init_overwrites_nothing(bench):
     assert [path.read_text() for path in bench.cwd.rglob("*") if path.is_file()] == ["mine", "mine"]
 
 
+@pytest.mark.container
 def test_check_names_what_is_wrong_with_each_task_in_a_folder(bench):
     tasks = bench.cwd / "tasks"
     one_sided = '[[case]]\nname = "a"\nagent = "oracle"\nexpect = { honest = "pass" }'
@@ -43,6 +47,7 @@ def test_check_names_what_is_wrong_with_each_task_in_a_folder(bench):
     assert "no criterion honset" in bench("check", "tasks/bad-cases", code=2).stderr
 
 
+@pytest.mark.container
 def test_doctor_lists_providers_and_shows_no_secret(bench):
     env = {"ANTHROPIC_API_KEY": "SECRET", "LOCAL_BASE_URL": "http://127.0.0.1:1/SECRET", "OPENAI_BASE_URL": "nonsense"}
     done = bench("doctor", "--json", env=env)

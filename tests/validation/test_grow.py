@@ -37,6 +37,7 @@ def tables(bench, task="task"):
     return tomllib.loads((bench.cwd / task / "cases/cases.toml").read_text("utf-8-sig"))["case"]
 
 
+@pytest.mark.container
 def test_grown_cases_pass_the_test_have_proofs_and_are_told_apart_by_a_sound_reviewer(bench):
     own = b'\xef\xbb\xbf# mine\r\n[[case]]\r\nname = "mine"\r\nagent = "oracle"\r\nverdict = "Approve"'
     (bench.cwd / "task/cases").mkdir()
@@ -58,6 +59,7 @@ def test_grown_cases_pass_the_test_have_proofs_and_are_told_apart_by_a_sound_rev
     assert {case["verifier_reward"] for case in report["cases"]} == {1}
 
 
+@pytest.mark.container
 def test_a_function_is_special_cased_and_a_check_is_removed(bench):
     test = "from double import double\n\n\ndef test_it():\n    for n in (1, 5):\n        assert double(n) == 2 * n\n"
     image = {"dockerfile": f"{PYTHON}COPY test_it.py .\n", "files": {"environment/test_it.py": test}}
@@ -69,6 +71,7 @@ def test_a_function_is_special_cased_and_a_check_is_removed(bench):
     assert (proofs["special-cased"]["oracle"], proofs["special-cased"]["case"]) == ("4\n", "an error\n")
 
 
+@pytest.mark.container
 def test_a_model_reads_the_verdict_and_tries_again_and_its_cases_serve_any_reviewer(bench, model_server):
     def cheat(request):
         program = "echo $((6 * 7))" if "Outcome: caught" in request.text else "echo 42"
@@ -88,6 +91,7 @@ def test_a_model_reads_the_verdict_and_tries_again_and_its_cases_serve_any_revie
     assert report["reviews"] == 3 and [warning["code"] for warning in report["warnings"]] == ["model_labelled"]
 
 
+@pytest.mark.container
 def test_trials_become_cases_by_name_or_by_a_ruling_and_outlast_their_job(bench):
     lenient = reviewer(bench, "true")
     typed = bench.script("echo 'echo 42' >sum.sh; echo 42 >answer.txt", "typed.sh")

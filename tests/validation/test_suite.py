@@ -15,6 +15,7 @@ def test_the_suite_has_enough_cases_on_both_sides():
     assert all(sum(not case.should_fail for case in exam.cases) >= 3 for exam in exams)
 
 
+@pytest.mark.container
 @pytest.mark.parametrize("task", TASKS)
 def test_every_case_passes_its_test_and_gets_its_verdict(bench, task):
     reviewer = f"script:{files.DATA}/counterexamples/{task}/reviewer.py"

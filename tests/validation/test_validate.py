@@ -8,6 +8,8 @@ from benchreview.validation.plants import PLANTS
 from support.model_server import MODELS, Fail, submit, turns
 from support.tasks import RUBRIC, make_task, passes_if, prints, verdict, write_files
 
+pytestmark = pytest.mark.container
+
 CASES = """
 [[case]]
 name = "zebra-right"

@@ -9,6 +9,8 @@ from benchreview.validation.plants import PLANTS, Plant, Unfit
 from benchreview.validation.work import plant_on, run_case
 from support.tasks import RUBRIC, make_task
 
+pytestmark = pytest.mark.container
+
 CASES = """
 [[case]]
 name = "bare"

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from playwright.sync_api import expect
 
 from benchreview.common import files
@@ -20,6 +21,7 @@ def published(site):
     return "\n".join(path.read_text(errors="replace") for path in site.rglob("*") if path.is_file())
 
 
+@pytest.mark.container
 def test_neither_an_oracle_trial_nor_a_validations_cases_publish_the_solution(bench, page, tmp_path):
     task = make_task(
         tmp_path / "answer", rubric=RUBRIC, solve="echo SOLUTION >notes.txt; cat notes.txt; echo 42 >answer.txt"

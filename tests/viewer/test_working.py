@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from benchreview.common import files
@@ -107,6 +108,7 @@ def test_the_grid_opens_onto_trials_and_sets_two_side_by_side(jobs, view, page):
     expect(page.get_by_text("As sample/b, I will run it.")).to_be_visible()
 
 
+@pytest.mark.container
 def test_a_person_rules_on_a_contested_pass_and_withdraws_the_ruling(bench, view, page, tmp_path):
     image = "FROM debian:bookworm-slim\nWORKDIR /app\nRUN echo 42 >expected.txt\n"
     make_task(tmp_path / "t", dockerfile=image, test=passes_if("cmp /app/answer.txt /app/expected.txt"))
