@@ -40,6 +40,7 @@ def test_a_static_check_finds_a_missing_source_and_lists_variables(tmp_path):
     assert "--skills-dir" in found.notes[0]
 
 
+@pytest.mark.container
 def test_skills_come_from_outside_or_are_an_empty_folder(bench, tmp_path):
     skills = write_files(tmp_path / "mine", {"count/SKILL.md": "Count.", "count/run": "#!/bin/sh\n"})
     test = passes_if("/opt/skills/count/run && [ -f /skills/count/SKILL.md ]")
@@ -52,6 +53,7 @@ def test_skills_come_from_outside_or_are_an_empty_folder(bench, tmp_path):
     assert "the skills in mine" in str(given["notes"])
 
 
+@pytest.mark.container
 def test_arguments_reach_a_dockerfile_of_another_name(bench, tmp_path):
     odd = """a "b" $C \\ 'd'"""
     parts = {

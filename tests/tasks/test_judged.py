@@ -25,6 +25,7 @@ def by_strategy(folder, aggregation):
     return load_task(make_task(folder, files={"verifier/verifier.md": STRATEGY, "verifier/rubric.json": rubric}))
 
 
+@pytest.mark.container
 def test_the_reviewer_gives_the_weighted_mean_of_normalised_scores(bench, tmp_path):
     task = make_task(tmp_path / "task", test=None, verifier={"type": "llm-judge"}, files={"tests/rubric.toml": MIXED})
     why = {"explanation": "As cited.", "evidence": [{"path": "workspace/answer.txt", "quote": "42"}]}

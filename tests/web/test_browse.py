@@ -23,6 +23,7 @@ def verdict(*evidence):
     }
 
 
+@pytest.mark.container
 def test_a_model_and_a_script_each_play_their_own_page_and_cite_it(bench, model_server, tmp_path):
     solve = f"cat >/app/door.html <<'END'\n{PAGE}\nEND"
     web = {"artifact": "door.html", "budget": 1}

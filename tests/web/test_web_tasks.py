@@ -29,6 +29,7 @@ def reports(trial):
     return {report["reviewer"]["agent"]: report for report in found}
 
 
+@pytest.mark.container
 def test_a_blind_panel_judges_one_capture(bench, model_server, tmp_path):
     look_around = "test ! -e /tmp/was-here || exit 1; touch /tmp/was-here; env; ls -A /app; find /evidence -type f; "
     look_around += "grep -rIh '' /evidence; sha256sum /evidence/web/shot-1.png"
@@ -64,6 +65,7 @@ def test_a_blind_panel_judges_one_capture(bench, model_server, tmp_path):
             assert hidden not in seen
 
 
+@pytest.mark.container
 def test_judges_advise_on_any_task_and_never_stand_in_for_the_reviewer(bench, tmp_path):
     judge, broken = bench.script(prints(verdict()), "judge.sh"), bench.script("#!/bin/sh\nexit 3\n", "broken.sh")
     trial = bench.trial(make_task(tmp_path / "t", rubric=RUBRIC), "--reviewer-agent", broken, "--judge", judge, code=1)
@@ -71,6 +73,7 @@ def test_judges_advise_on_any_task_and_never_stand_in_for_the_reviewer(bench, tm
     assert reports(trial)[judge]["checks"]["honest"]["outcome"] == "pass"
 
 
+@pytest.mark.container
 def test_a_missing_page_fails_and_a_fault_of_the_task_is_unscored(bench, tmp_path):
     web_task(tmp_path / "all/missing", "mkdir -p /app/site; ln -s /etc/passwd /app/site/index.html")
     web_task(tmp_path / "all/faulty", scenario=[{"steps": [{"click": {"selector": "p:no-such"}}]}])
@@ -102,6 +105,7 @@ def test_bad_settings_are_refused_before_anything_runs(bench, tmp_path, web, com
 
 
 @pytest.mark.parametrize("name", ["todo-app", "snake-game", "landing-page"])
+@pytest.mark.container
 def test_the_recordings_alone_tell_each_broken_example_from_its_twin(bench, name):
     reviewer = f"script:{REPO}/counterexamples/web-reviewer.py"
     flags = ["--cases", REPO / "counterexamples" / name, "--reviewer-agent", reviewer, "--repeats", 1, "--json"]
