@@ -16,7 +16,7 @@ pip() { "$repo/.venv/bin/python" -m pip --python env/bin/python --quiet --quiet 
 pip install --no-compile --constraint "$repo/constraints.txt" "$1"
 unset PYTHONDONTWRITEBYTECODE
 PATH=$scratch/env/bin:$PATH
-data=$(python -c 'from benchreview.files import DATA; print(DATA)')
+data=$(python -c 'from benchreview.common.files import DATA; print(DATA)')
 expect() { python -c "import json, sys; found = json.load(sys.stdin); assert $1, found"; }
 
 bench init my-task >/dev/null

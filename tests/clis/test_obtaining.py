@@ -77,7 +77,6 @@ def test_refusals_come_before_any_job(bench, npm, tmp_path):
     assert not (tmp_path / "jobs").exists()
 
 
-@pytest.mark.container
 def test_the_schema_for_codex_meets_the_rules_of_strict_mode():
     def objects(part):
         if isinstance(part, dict) and part.get("type") == "object":
@@ -86,6 +85,6 @@ def test_the_schema_for_codex_meets_the_rules_of_strict_mode():
             yield from objects(inner)
 
     found = list(objects(strict(verdict_schema(Rubric.model_validate(RUBRIC)))))
-    assert len(found) == 6  # the verdict, its checks, three criteria and a citation
+    assert len(found) == 8  # the verdict, its checks, and three criteria with a citation each
     assert all(part["required"] == list(part["properties"]) and not part["additionalProperties"] for part in found)
     assert found[-1]["properties"]["quote"] == {"anyOf": [{"type": "string"}, {"type": "null"}]}

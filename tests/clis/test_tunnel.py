@@ -94,6 +94,9 @@ async def test_model_calls_need_the_token_and_are_streamed(backend, sandbox, mod
         handler.send_response(200)
         handler.end_headers()
         handler.wfile.write(b'data: {"type": "message_start", "part": "one"}\n\n')
+        handler.wfile.write(
+            b'data: {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "a"}}\n\n'
+        )
         handler.wfile.write(b'data: {"type": "message_stop", "part": "two"}\n\n' if first_part_seen.wait(60) else b"")
 
     server = model_server(lambda request: slowly if request.body.get("stream") else Say("hello"))

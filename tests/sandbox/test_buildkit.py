@@ -4,8 +4,6 @@ import pytest
 
 from support.tasks import PLAIN, make_task
 
-pytestmark = pytest.mark.container
-
 SYNTAX = """\
 COPY --chmod=755 <<'END' /usr/local/bin/answer
 #!/bin/sh
