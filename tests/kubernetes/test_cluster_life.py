@@ -12,7 +12,7 @@ from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, make_task, prints, verdict
 pytestmark = [pytest.mark.kubernetes, pytest.mark.anyio]
 
 DEBIAN = "debian:bookworm-slim"
-HOLD = "touch /tmp/begun; until [ -e /tmp/go ]; do sleep 0.2; done"
+HOLD = "touch /dev/shm/begun; until [ -e /dev/shm/go ]; do sleep 0.2; done"  # no snapshot keeps /dev
 
 
 def until(check, controller=None):
@@ -27,7 +27,7 @@ def until(check, controller=None):
 def holding(namespace, role, other_than=None):
     """The pod in which this role's script has reached HOLD."""
     for pod in set(namespace.names("pods", f"--selector=benchreview/role={role}")) - {other_than}:
-        if namespace.kubectl("exec", pod, "--container=sandbox", "--", "ls", "/tmp/begun", check=False):
+        if namespace.kubectl("exec", pod, "--container=sandbox", "--", "ls", "/dev/shm/begun", check=False):
             return pod
     return None
 
@@ -48,7 +48,7 @@ def test_a_trial_survives_the_deletion_of_its_pod_in_every_phase(namespace, benc
             first = until(lambda role=role: holding(namespace, role), run)
             namespace.kubectl("delete", first, "--wait=false")
             second = until(lambda role=role, first=first: holding(namespace, role, first), run)
-            namespace.kubectl("exec", second, "--container=sandbox", "--", "touch", "/tmp/go", check=False)
+            namespace.kubectl("exec", second, "--container=sandbox", "--", "touch", "/dev/shm/go", check=False)
         stdout, stderr = run.communicate(timeout=240)
     finally:
         run.kill()
