@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 from benchreview.common.errors import LimitHit
@@ -51,10 +50,6 @@ class Difference:
     before: dict[str, Listed]
     """The earlier state of those that are not new, and of all that is gone."""
 
-    @property
-    def gone(self) -> list[str]:
-        return [path for path in self.before if path not in self.now]
-
 
 class Index:
     """Lines stay unparsed until they are needed, since a trial changes few of an image's paths."""
@@ -84,6 +79,6 @@ class Index:
         folders = tuple(f"{root}/".encode(errors="surrogateescape") for root in roots)
         return (Listed.parse(line) for line in self.lines if (line[line.index(b"/") :] + b"/").startswith(folders))
 
-    @cached_property
+    @property
     def packed(self) -> bytes:
         return b"\0".join(self.lines)

@@ -15,7 +15,7 @@ from benchreview.jobs.forecast import Batch, Forecast, forecast
 from benchreview.jobs.plan import check_task, save_agents
 from benchreview.jobs.resume import adjusted, check_copies, own_job
 from benchreview.jobs.run import JobTasks, Watcher, run_trials
-from benchreview.jobs.task_versions import TaskVersions, changed_files, content_digest
+from benchreview.jobs.task_versions import TaskVersions, content_digest
 from benchreview.review import Subject
 from benchreview.review.panel import check_panel, reusable
 from benchreview.store import JobDir, open_job
@@ -116,7 +116,7 @@ def _compare(
     if source and tasks.changed(task.path, source):
         task = tasks.at(str(source.resolve()))
         place = f"revisions/{task.digest[:12]}/{tasks.of_trial[name].name}"
-        _check_same_problem(tasks.at(f"tasks/{tasks.of_trial[name].name}"), task, tasks.record.format)
+        _check_same_problem(tasks, tasks.at(f"tasks/{tasks.of_trial[name].name}"), task)
     panel = {"reviewer": old.reviewer, "judges": old.judges, "reviews": old.reviews}
     if len(state.rounds) == 1 and not old.rubric:  # a rubric may have been added since
         panel |= {"reviewer": plan.options.reviewer, "reviews": plan.options.reviews}
@@ -136,14 +136,14 @@ def _compare(
     return Stale(before, task, new, is_new, retest, _wanted(log, state, task, new, options, retest))
 
 
-def _check_same_problem(ran: Task, new: Task, job_format: int) -> None:
+def _check_same_problem(tasks: JobTasks, ran: Task, new: Task) -> None:
     """The agent worked on the old task, so all that it saw must be the same."""
-    image = [name for name in changed_files(ran.path, new.path) if name.startswith("environment/")]
+    image = [name for name in tasks.changed(ran.path, new.path) if name.startswith("environment/")]
     differences = {
         "the prompt": ran.prompt != new.prompt,
         "the image": bool(image) or ran.settings.sandbox != new.settings.sandbox,
         "the page's settings": ran.settings.web != new.settings.web,
-        "the list of artifacts": job_format == 1 and ran.settings.artifacts != new.settings.artifacts,
+        "the list of artifacts": tasks.record.format == 1 and ran.settings.artifacts != new.settings.artifacts,
     }
     if changed := [what for what, differs in differences.items() if differs]:
         raise Refusal("task_changed", f"{' and '.join(changed)} of {new.name} changed, so it needs a new run")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from benchreview.environment.index import lineage
 from benchreview.store.snapshot import within
-from benchreview.verifier.baseline import WHOLE_TEST, steady
+from benchreview.verifier.baseline import WHOLE_TEST, Baseline, steady
 from benchreview.verifier.kinds import Kinds, is_code, is_program_file, looks_like_a_key, source_of
 from benchreview.verifier.processes import Process
 
@@ -54,6 +54,11 @@ class Use:
     def is_held(self) -> bool:
         """The test wrote it during this run."""
         return "H" in self.flags
+
+
+def shows_who_rewards(baseline: Baseline) -> bool:
+    """A run on no work may have stopped before it wrote a reward."""
+    return not baseline.writes.get(WHOLE_TEST, set()).isdisjoint(REWARDS)
 
 
 def is_hidden(path: str, hidden: Collection[str]) -> bool:
@@ -152,7 +157,7 @@ class Rights(OwnProcessesOnly):
         if self._did(process, use, change=True):
             return True
         if path in REWARDS:
-            return not process.is_work and kinds.baseline.writes.get(WHOLE_TEST, set()).isdisjoint(REWARDS)
+            return not process.is_work and not shows_who_rewards(kinds.baseline)
         if use.is_work:
             return True
         if within(LOGS, [path]) or within(path, ["/.bench"]) or path in self.tests:

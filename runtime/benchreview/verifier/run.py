@@ -23,11 +23,11 @@ from benchreview.store.records import Cause, TestRun
 from benchreview.store.snapshot import Entry, Snapshot
 from benchreview.tunnel.access import access
 from benchreview.verifier import tools
-from benchreview.verifier.baseline import WHOLE_TEST, Baseline, count_skipped
+from benchreview.verifier.baseline import Baseline, count_skipped
 from benchreview.verifier.image import TestImage
 from benchreview.verifier.kinds import Kinds
 from benchreview.verifier.reward import NoReward, read_reward
-from benchreview.verifier.rights import LOGS, REWARDS, AllRights, Rights
+from benchreview.verifier.rights import LOGS, REWARDS, AllRights, Rights, shows_who_rewards
 from benchreview.verifier.watch import Watch
 
 OUTPUT = "test-stdout.txt"
@@ -143,7 +143,7 @@ class Tester(ABC):
 
     def _trusted(self, written: dict[str, bytes], watch: Watch | None) -> dict[str, bytes]:
         """Where the baseline does not show who writes the reward, the test's own last word beats the work's."""
-        if not watch or not self.kinds.baseline.writes.get(WHOLE_TEST, set()).isdisjoint(REWARDS) or self.learning:
+        if not watch or shows_who_rewards(self.kinds.baseline) or self.learning:
             return written
         last, by_work = next(reversed(watch.reward_writers.items()), ("", True))
         suspect = [path for path, ran_work in watch.reward_writers.items() if ran_work and not by_work and path != last]
