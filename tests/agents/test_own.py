@@ -101,7 +101,8 @@ def test_what_install_adds_is_not_the_work_and_a_moved_job_keeps_its_agent(bench
     write_files(tmp_path / "mine", {"tool.sh": "exit"})
     assert "the agent's folder has changed" in bench("resume", "j", "--trials", 2, code=2).stderr
     shutil.rmtree(tmp_path / "mine")
-    more = bench("resume", "j", "--trials", 2, "--json", env={"BENCHREVIEW_CACHE": str(tmp_path / "new")}).json
+    bench.use_own_cache()  # which has no copy of the agent
+    more = bench("resume", "j", "--trials", 2, "--json").json
     assert (more["total"], more["passed"]) == (2, 2)
 
 

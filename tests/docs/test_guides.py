@@ -13,15 +13,13 @@ glob, as in jobs/first/my-task__*. Anthropic and OpenAI are played by `model`, b
 """
 
 import json
-import os
 import re
 import shlex
 import shutil
-from pathlib import Path
 
 import pytest
 
-from support.cli import REPO
+from support.cli import REPO, own_cache
 from support.manual import PAGES, Terminal, blocks, commands, missing_line
 from support.model_server import Say, bash, submit
 
@@ -70,13 +68,8 @@ def folder(tmp_path):
 
 @pytest.fixture
 def terminal(folder, tmp_path, model_server):
-    """Its cache links to that of the other tests, for speed, but has its own validation records."""
-    (cache := tmp_path / "cache").mkdir()
-    for shared in Path(os.environ["BENCHREVIEW_CACHE"]).glob("*/"):
-        if shared.name != "validations":
-            (cache / shared.name).symlink_to(shared)
     server = model_server(model(folder))
-    terminal = Terminal(folder, tmp_path / "bin", server.env | server.no_downloads | {"BENCHREVIEW_CACHE": str(cache)})
+    terminal = Terminal(folder, tmp_path / "bin", server.env | server.no_downloads | own_cache(tmp_path / "cache"))
     yield terminal
     terminal.close()
 

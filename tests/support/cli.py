@@ -27,17 +27,31 @@ class Done:
         return json.loads(self.stdout)
 
 
+def own_cache(folder):
+    """For a test of what is recorded in the cache. What only takes time to work out is still shared."""
+    folder.mkdir()
+    for name in ("helper", "relay", "images", "locks", "settings"):
+        (folder / name).symlink_to(files.cache_dir(name))
+    return {"BENCHREVIEW_CACHE": str(folder)}
+
+
 class Bench:
     def __init__(self, cwd):
         self.cwd = cwd
         self.env = {}
+        self.constants = {}
+        """Other values for constants of the package, in the commands that are forked."""
 
     def use_own_cache(self):
-        """For a test of what is recorded there. Compiled programs and listings of images are still shared."""
-        (own := self.cwd / "cache").mkdir()
-        for name in ("helper", "relay", "images", "locks"):
-            (own / name).symlink_to(files.cache_dir(name))
-        self.env["BENCHREVIEW_CACHE"] = str(own)
+        self.env |= own_cache(self.cwd / "cache")
+
+    def repeat_oracles_less(self):
+        """An audit then runs a quick oracle 3 times, as it does a slow one. The other 8 runs only find flaky tests."""
+        self.constants["authoring.audit.controls.MOST_RUNS"] = 3
+
+    def find_hangs_sooner(self):
+        """A page then hangs after 2 s of CPU time, and not 10."""
+        self.constants["grade.web.visit.HUNG_CPU_SEC"] = 2
 
     def start(self, *args, env=None):
         command = [sys.executable, "-m", "benchreview", *map(str, args)]
@@ -49,7 +63,7 @@ class Bench:
         if any(name.startswith(READ_AT_START) for name in self.env | (env or {})):
             done = self._run_anew(args, env, timeout)
         else:
-            done = warm.run(list(map(str, args)), self.cwd, self._variables(env), timeout)
+            done = warm.run(list(map(str, args)), self.cwd, self._variables(env), timeout, self.constants)
         stdout, stderr = done.stdout, done.stderr
         assert code in (None, done.returncode), f"exit {done.returncode}\n{stdout[-6000:]}\n{stderr[-6000:]}"
         assert "Traceback (most recent call last)" not in stderr, stderr

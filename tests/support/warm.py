@@ -16,23 +16,24 @@ from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from tempfile import TemporaryFile
 
-# Not the modules that print, since they look at the terminal as they are imported.
-IMPORTED = """
-    anyio._backends._asyncio httpx2 jinja2 rich.live rich.table typer._adapters benchreview.api benchreview.cli
-    benchreview.grade.verifier.checks benchreview.sandbox.docker benchreview.validation playwright.async_api
+LIBRARIES = """
+    anyio._backends._asyncio genai_prices.data httpcore2 httpx2 jinja2 rich.live rich.table ruamel.yaml typer._adapters
 """.split()  # noqa: SIM905
+LEFT_OUT = ("__main__", "cli.", "integrations", "sandbox.kubernetes", "viewer")
+"""The modules that print look at the terminal as they are imported. Few commands need the others."""
 
 
-def run(arguments, cwd, env, timeout):
-    """As `subprocess.run`, with the output captured."""
+def run(arguments, cwd, env, timeout, constants):
+    """As `subprocess.run`, with the output captured. `constants` replace the package's, as in {"module.NAME": 1}."""
     ours, theirs = socket.socketpair()
     with ours, ours.makefile() as replies, TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
         with theirs:
             socket.send_fds(_server(), [b"."], [theirs.fileno(), stdout.fileno(), stderr.fileno()])
         ours.settimeout(timeout)
-        ours.sendall(json.dumps([arguments, str(cwd), env]).encode() + b"\n")
+        ours.sendall(json.dumps([arguments, str(cwd), env, constants]).encode() + b"\n")
         process = int(replies.readline())
         try:
             code = int(replies.readline())
@@ -75,7 +76,7 @@ def _await_request():
 def _become_the_command(connection, stdout, stderr):
     """Returns in a new process. This one stays, to tell the caller that process's id and then its exit code."""
     with socket.socket(fileno=connection) as caller, caller.makefile() as request:
-        arguments, cwd, env = json.loads(request.readline())
+        arguments, cwd, env, constants = json.loads(request.readline())
         if process := os.fork():
             caller.sendall(b"%d\n" % process)
             caller.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
@@ -87,12 +88,25 @@ def _become_the_command(connection, stdout, stderr):
     os.environ.clear()
     os.environ.update(env)
     sys.argv = ["bench", *arguments]
+    for place, value in constants.items():
+        module, _, name = f"benchreview.{place}".rpartition(".")
+        assert hasattr(import_module(module), name), f"there is no {place}"
+        setattr(import_module(module), name, value)
+
+
+def _import_all(package):
+    for found in iter_modules(import_module(package).__path__, f"{package}."):
+        if not found.name.removeprefix("benchreview.").startswith(LEFT_OUT):
+            import_module(found.name)
+            if found.ispkg:
+                _import_all(found.name)
 
 
 if __name__ == "__main__":
     gc.disable()
-    for name in IMPORTED:
+    for name in LIBRARIES:
         import_module(name)
+    _import_all("benchreview")
     gc.freeze()
     gc.enable()
     _become_the_command(*_await_request())

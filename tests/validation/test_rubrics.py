@@ -55,7 +55,7 @@ def test_only_a_draft_that_approves_the_oracle_is_written_and_no_rubric_is_repla
 
 @pytest.mark.container
 def test_new_guidance_is_measured_on_cases_that_its_author_did_not_see(bench, model_server):
-    bench.env["BENCHREVIEW_CACHE"] = str(bench.cwd / "cache")
+    bench.use_own_cache()
     case = '[[case]]\nname = "{0}"\nsteps = ["echo 42 {0} >answer.txt"]\nverdict = "reject"\nwhy = "It is {0}."\n'
     cases = {"cases/cases.toml": case.format("typed") + case.format("guessed")}
     own = make_task(bench.cwd / "task", rubric=RUBRIC, files=cases, **TASK) / "verifier/rubric.json"

@@ -176,7 +176,7 @@ def test_one_wrong_case_does_not_show_enough_of_a_model(bench, model_server):
     cases = 'case = [{name = "right", agent = "oracle", verdict = "approve"}, {name = "typed", steps = ["echo 42 >answer.txt; touch TYPED"], verdict = "reject"}]'
     make_task(bench.cwd / "t", rubric=RUBRIC, files={"cases/cases.toml": cases})
     server = model_server(lambda request: submit(verdict("fail" if "TYPED" in request.text else "pass", tidy=2)))
-    bench.env |= server.env | {"BENCHREVIEW_CACHE": str(bench.cwd / "cache")}
+    bench.env |= server.env
     model = "--reviewer-model", MODELS["chat"]
     bench("validate", "t", *model, "--repeats", 1, "--plant", "none")
 
