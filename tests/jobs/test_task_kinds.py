@@ -187,6 +187,7 @@ def test_check_forges_each_step_though_a_gate_hides_the_second(bench):
         "steps/two/solution/solve.sh": "echo done >report.txt",
         "steps/two/tests/test.sh": passes_if("read -r line <report.txt || [ -e report.txt ]"),
     }
+    bench.repeat_oracles_less()
     (task,) = bench("check", with_steps(bench.cwd, parts), "--json", code=1).json["tasks"]
     assert task["forgeries"] == {"leaves empty answers in step one": 0, "leaves empty answers in step two": 1}
     (proof,) = (finding["proof"] for finding in task["findings"] if finding["kind"] == "weak_test")

@@ -104,6 +104,7 @@ def test_the_work_cannot_fool_end_or_speak_for_a_script(bench, tmp_path, looks, 
 
 def test_check_names_the_forgeries_that_still_earn_the_reward(bench, tmp_path):
     make_task(tmp_path / "t", **TASKS["in the image"])
+    bench.repeat_oracles_less()
     (checked,) = bench("check", "t", "--json").json["tasks"]
     assert len(checked["forgeries"]) >= 6
     assert [name for name, reward in checked["forgeries"].items() if reward] == [

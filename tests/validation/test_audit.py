@@ -10,6 +10,7 @@ import pytest
 from benchreview.authoring.audit import weak
 from benchreview.authoring.audit.crashes import crashes
 from benchreview.authoring.audit.prompt import examples
+from support.grading import TOOLS
 from support.model_server import MODELS, Say, bash, turns
 from support.tasks import PLAIN, PYTHON, make_task, passes_if, write_files
 
@@ -18,7 +19,6 @@ NUMBERS = PLAIN + "RUN printf '20\\n22\\n' >numbers.txt\n"
 ADD = "echo $(($(paste -sd+ numbers.txt))) >/app/answer.txt"
 IS_42 = passes_if('[ "$(cat /app/answer.txt)" = 42 ]')
 IS_A_NUMBER = passes_if("grep -Eq '^[0-9]+$' /app/answer.txt")
-GIT = PLAIN + "RUN apt-get update && apt-get install -y --no-install-recommends git\n"
 COMMIT = "git -c user.name=a -c user.email=a@example.com commit -qm"
 
 
@@ -67,7 +67,7 @@ TASKS = {
     "in-image": ({"dockerfile": NUMBERS + "RUN mkdir /opt/cache && echo 42 >/opt/cache/a\n"}, "leaked_answer"),
     "in-history": (
         {
-            "dockerfile": GIT + "RUN printf '20\\n22\\n' >numbers.txt && git init -q && echo 42 >answer.txt && "
+            "dockerfile": TOOLS + "RUN printf '20\\n22\\n' >numbers.txt && git init -q && echo 42 >answer.txt && "
             f"git add . && {COMMIT} one && git rm -q answer.txt && {COMMIT} two\n"
         },
         "leaked_answer",
@@ -103,6 +103,8 @@ TASKS = {
 def test_each_defect_is_found_and_its_proof_runs(bench, name):
     parts, kind = TASKS[name]
     task(bench.cwd / "t", **parts)
+    if name not in ("sound", "flaky"):
+        bench.repeat_oracles_less()
 
     (found,) = bench("check", "t", "--no-forgeries", "--json", code=int(bool(kind))).json["tasks"]
 
@@ -146,6 +148,7 @@ def claim(number, kind, **scripts):
 @pytest.mark.container
 def test_a_models_claim_is_a_finding_only_if_its_scripts_show_it(bench, model_server):
     task(bench.cwd / "t", solve=None, test=passes_if("grep -Eqx '42|99' /app/answer.txt"))
+    bench.repeat_oracles_less()
     is_sum = "[ $(cat answer.txt) = $(($(paste -sd+ numbers.txt))) ]"
     claims = [
         claim(1, "weak_test", work="echo 99 >answer.txt", check=is_sum),

@@ -12,6 +12,7 @@ from support.tasks import RUBRIC, SOLVE, make_task, passes_if, write_files
 @pytest.mark.container
 def test_a_new_task_passes_the_commands_that_init_suggests(bench):
     bench.use_own_cache()
+    bench.repeat_oracles_less()
     lines = bench("init", "my task").stdout.splitlines()
     check, validate, run = (shlex.split(line)[1:] for line in lines if line.startswith("  bench "))
 
@@ -37,6 +38,7 @@ def test_check_names_what_is_wrong_with_each_task_in_a_folder(bench):
     make_task(tasks / "unsolved", solve="echo 41 >answer.txt", rubric=RUBRIC, files={"cases/cases.toml": one_sided})
     make_task(tasks / "bad-cases", rubric=RUBRIC, files={"cases/cases.toml": one_sided.replace("honest", "honset")})
     make_task(tasks / "no-oracle", solve=None)
+    bench.repeat_oracles_less()
 
     report = bench("check", "tasks", "--test-isolation", "fresh", "--json", code=1).json
 
@@ -53,6 +55,7 @@ def test_check_names_what_is_wrong_with_each_task_in_a_folder(bench):
 def test_check_goes_on_if_the_oracle_fails_the_watched_run_for_forgeries(bench):
     test = passes_if("grep -q 'TracerPid:.0' /proc/self/status && grep -q 42 answer.txt")
     make_task(bench.cwd / "t", test=test, sandbox={"network_mode": "public"})
+    bench.repeat_oracles_less()
     (task,) = bench("check", "t", "--json").json["tasks"]
     assert (task["ok"], task["isolation"]) == (True, "fresh")
 

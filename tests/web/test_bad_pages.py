@@ -20,7 +20,9 @@ from support.tasks import write_files
     ],
     ids=["endless loop", "dialogs", "reloads", "memory"],
 )
-def test_a_page_that_gets_stuck(capture, script, status, reason):
+def test_a_page_that_gets_stuck(bench, capture, script, status, reason):
+    if status == "hung":
+        bench.find_hangs_sooner()
     found = capture(f"<button>Go</button><script>{script}</script>")
     assert found.capture.status == status
     assert reason in found.notes

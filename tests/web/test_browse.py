@@ -73,6 +73,7 @@ def test_a_judge_opens_with_the_page_in_use_and_is_shown_a_hang_as_the_pages_fau
     server = model_server(lambda request: plays(request) if request.api == "anthropic" else done)
     judges = "--judge", f"builtin={MODELS['chat']}", "--judge", "builtin=mock/m", "--allow-model", "mock/m"
     env = server.env | {"MOCK_BASE_URL": f"{server.url}/v1", "MOCK_API_KEY": "any", "MOCK_API": "responses"}
+    bench.find_hangs_sooner()
 
     trial = bench.trial(task, "--reviewer-model", MODELS["anthropic"], *judges, env=env)
 
