@@ -3,13 +3,11 @@
 import yaml
 
 from benchreview.grade.plan import TestPlan
-from benchreview.grade.testing import run_test
 from benchreview.grade.trial import Trial
 from benchreview.store import TrialDir
 from benchreview.store.snapshot import Snapshot
 from benchreview.task import load_task
 from benchreview.task.options import AgentSpec
-from benchreview.task.settings import PathLists
 from benchreview.work.base import Work
 from benchreview.work.sources import ByAgent
 from support.services import COUNTER
@@ -282,5 +280,5 @@ class Grader:
         """The reward of the same work in a test that nobody watches."""
         environment, trial = await self.runtime.environment(self.task(name)), TrialDir(folder)
         work = Work(Snapshot.load(trial.snapshot))
-        tested = await run_test(TestPlan(environment, "fresh"), work, folder / "unguarded", trial.ledger, PathLists())
-        return tested.run and tested.run.reward
+        tester = await TestPlan(environment, "fresh").tester(work, trial.ledger)
+        return (await tester.run(folder / "unguarded")).reward
