@@ -10,7 +10,7 @@ from benchreview.sandbox import connect, programs
 from benchreview.sandbox.kubernetes.manifest import script
 from benchreview.task.options import Options
 from support.cli import REPO
-from support.tasks import make_task, write_files
+from support.tasks import APT, make_task, write_files
 
 
 def test_windows_is_told_of_wsl():
@@ -48,7 +48,7 @@ def test_a_trial_on_an_engine_behind_ssh(bench):
 @pytest.mark.anyio
 @pytest.mark.parametrize(("runtime", "expected"), [("true", ["10.9.9.2/24"]), ("rm /.dockerenv", [])])
 async def test_a_sealed_pod_keeps_its_address_under_docker_alone(engine, tmp_path, runtime, expected):
-    dockerfile = "FROM debian:bookworm-slim\nRUN apt-get update && apt-get install -y busybox-static iproute2\n"
+    dockerfile = APT.format("busybox-static iproute2")
     async with connect(Options()) as backend:
         image = await backend.build(write_files(tmp_path, {"Dockerfile": dockerfile}))
     pod = f"""{runtime}; mkdir /.sandbox; ip link add eth0 type veth peer name .node

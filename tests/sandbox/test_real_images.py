@@ -3,13 +3,11 @@
 import pytest
 
 from support.model_server import MODELS, Say, bash, turns
-from support.tasks import PLAIN, make_task, passes_if, write_files
+from support.tasks import APT, PLAIN, make_task, passes_if, write_files
 
 pytestmark = pytest.mark.container
 
-SSH = (
-    "FROM debian:bookworm-slim\n"
-    "RUN apt-get update && apt-get install -y --no-install-recommends openssh-server sudo\n"
+SSH = APT.format("openssh-server sudo") + (
     "RUN useradd -m ada && echo 'ada ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/ada && mkdir -p /run/sshd /root/.ssh"
     " && ssh-keygen -qN '' -t ed25519 -f /root/key && cp /root/key.pub /root/.ssh/authorized_keys\n"
     "WORKDIR /app\n"

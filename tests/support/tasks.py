@@ -5,11 +5,9 @@ import json
 import yaml
 
 PLAIN = "FROM debian:bookworm-slim\nWORKDIR /app\n"
-PYTHON = (
-    "FROM debian:bookworm-slim\n"
-    "RUN apt-get update && apt-get install -y --no-install-recommends python3 python3-pytest\n"
-    "WORKDIR /app\n"
-)
+APT = "FROM debian:bookworm-slim\nRUN apt-get update\nRUN apt-get install -y --no-install-recommends {}\n"
+"""The engine fetches the lists of packages once for all images that start like this."""
+PYTHON = APT.format("python3 python3-pytest") + "WORKDIR /app\n"
 SOLVE = "echo 42 >/app/answer.txt"
 RUBRIC = {
     "criteria": [

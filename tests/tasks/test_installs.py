@@ -5,9 +5,9 @@ The installs are real: they come from the package sources of the base image.
 
 import pytest
 
-from support.tasks import ANSWER_TEST, PLAIN, SOLVE, make_task, passes_if
+from support.tasks import ANSWER_TEST, APT, PLAIN, SOLVE, make_task, passes_if
 
-CURL = PLAIN + "RUN apt-get update && apt-get install -y --no-install-recommends curl\nWORKDIR /root\n"
+CURL = APT.format("curl") + "WORKDIR /root\n"
 INSTALLS = """#!/bin/bash
 set -euo pipefail
 apt-get update
