@@ -1,11 +1,16 @@
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 import pytest
+from anyio.from_thread import start_blocking_portal
 from PIL import Image
 
-from benchreview.grade.web import Recording
+from benchreview.grade.web import Recording, Site, WebSettings, capture_page, record
+from benchreview.grade.web.browser import open_browser
+from benchreview.sandbox import connect
+from benchreview.task.options import Options
 
 
 @dataclass
@@ -45,3 +50,31 @@ def capture(bench, tmp_path):
         return Captured(out)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def shared_browser(engine):
+    """The product's sealed browser, and the portal to the event loop that drives it."""
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(connect(Options())) as backend,
+        portal.wrap_async_context_manager(open_browser(backend)) as browser,
+    ):
+        yield portal, backend, browser
+
+
+@pytest.fixture
+def record_page(shared_browser, tmp_path, monkeypatch):
+    """As `capture`, for a page that does the browser no harm. It saves starting one, which takes a second."""
+    portal, backend, browser = shared_browser
+    monkeypatch.setattr(record, "open_browser", lambda backend: nullcontext(browser))
+
+    def run(page, **settings):
+        (tmp_path / "page.html").write_text(f"<!doctype html>{page}")
+        site = Site.on_disk(tmp_path / "page.html", {})
+        portal.call(capture_page, backend, site, WebSettings(**settings), tmp_path / "evidence")
+        return Captured(tmp_path / "evidence")
+
+    yield run
+    for unused in browser.chromium.contexts:
+        portal.call(unused.close)

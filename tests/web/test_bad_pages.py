@@ -38,8 +38,8 @@ def test_no_step_is_judged_on_a_page_that_storms_by_itself(capture):
     assert set(found.effects) == {"undecidable"}
 
 
-def test_a_page_that_tries_to_leave_at_once_is_shown_as_it_stays(capture):
-    found = capture("<p>Moved<script>location = 'https://away.example.test/'</script>")
+def test_a_page_that_tries_to_leave_at_once_is_shown_as_it_stays(record_page):
+    found = record_page("<p>Moved<script>location = 'https://away.example.test/'</script>")
     assert (found.capture.status, found.text) == ("ok", "Moved\n")
     assert found.capture.blocked_requests == ["https://away.example.test/"]
 
@@ -72,8 +72,8 @@ def test_a_capture_that_is_cut_short_blames_no_page_and_leaves_nothing(bench, en
     assert [path.name for path in tmp_path.iterdir()] == ["page.html"]
 
 
-def test_a_huge_page_is_cut_and_says_so(capture):
-    found = capture('<body style="margin: 0"><div style="height: 100000px">Top</div>')
+def test_a_huge_page_is_cut_and_says_so(record_page):
+    found = record_page('<body style="margin: 0"><div style="height: 100000px">Top</div>')
     assert (found.capture.status, found.capture.page_height) == ("ok", 100_000)
     assert found.image("shot-full.png").height == 16_000
     assert "100,000 px tall" in found.notes
@@ -116,9 +116,9 @@ def test_a_site_gets_its_own_files_and_the_mapped_ones_and_nothing_else(capture,
     assert "say(two)" in (found.folder / "sources/js/app.js").read_text()
 
 
-def test_a_single_page_gets_the_styles_beside_it_and_no_other_file(capture, tmp_path):
+def test_a_single_page_gets_the_styles_beside_it_and_no_other_file(record_page, tmp_path):
     write_files(tmp_path, {"look.css": "body { background: blue }", "notes.txt": "SECRET"})
-    found = capture("""<link rel=stylesheet href=look.css><body>
+    found = record_page("""<link rel=stylesheet href=look.css><body>
     <script>fetch("notes.txt").then((reply) => reply.text()).then((text) => document.body.append(text))</script>""")
     assert found.image("shot-1.png").getpixel((600, 400)) == (0, 0, 255)
     assert "SECRET" not in found.text

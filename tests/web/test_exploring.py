@@ -33,8 +33,8 @@ LIST = """<form id=form><input id=box placeholder=Task><button>+</button></form>
 </script>"""
 
 
-def test_each_mode_of_a_game_is_started_watched_and_steered(capture):
-    found = capture(f"""{GAME}{COVER}<button onclick="paused = true">Pause</button>
+def test_each_mode_of_a_game_is_started_watched_and_steered(record_page):
+    found = record_page(f"""{GAME}{COVER}<button onclick="paused = true">Pause</button>
     <div id=levels><button onclick="levels.remove(); setTimeout(start, 3000, 1)">Easy</button></div>
     <div id=modes><button onclick="levels.remove(); modes.remove(); start(2)">Duel</button>
     <button onclick="modes.remove()">Versus computer</button>
@@ -49,8 +49,8 @@ def test_each_mode_of_a_game_is_started_watched_and_steered(capture):
     assert found.row('After "Duel": pressed ArrowRight').shot in found.capture.in_use
 
 
-def test_a_restart_that_freezes_a_running_game_is_told_from_one_that_works(capture):
-    found = capture(f"""{GAME}<button onclick="pieces ? (paused = true) : start(1)">Restart</button>
+def test_a_restart_that_freezes_a_running_game_is_told_from_one_that_works(record_page):
+    found = record_page(f"""{GAME}<button onclick="pieces ? (paused = true) : start(1)">Restart</button>
     <button onclick="start(1)">Again</button><button onclick="pieces || start(1)">Start</button>
     <button onclick="pieces && (paused = true, play.hidden = false)">Menu</button><button id=play hidden>Play</button>""")
     assert found.row('steering: clicked the button "Restart"').detail.endswith("stands still and cannot be steered.")
@@ -64,8 +64,8 @@ ENDS = """<button onclick="start(1); this.remove(); setTimeout(end, 4000)">Start
 </script>"""
 
 
-def test_each_key_that_a_game_names_is_tried_and_so_is_a_restart(capture):
-    found = capture(f"""{GAME}{ENDS}<p>P: pause, M: mute</p><script>onkeyup = ({{ key }}) => {{
+def test_each_key_that_a_game_names_is_tried_and_so_is_a_restart(record_page):
+    found = record_page(f"""{GAME}{ENDS}<p>P: pause, M: mute</p><script>onkeyup = ({{ key }}) => {{
       if (key === "p") paused = !paused;
       if (key === "r" && said.innerText) (paused = false), (said.innerText = ""), start(1);
     }}</script>""")
@@ -75,31 +75,33 @@ def test_each_key_that_a_game_names_is_tried_and_so_is_a_restart(capture):
     assert (found.row("pressed m").effect, found.row("pressed m").detail[-12:]) == ("none", "4 screen(s).")
 
 
-def test_a_restart_that_only_clears_the_message_is_seen_to_fail(capture):
-    found = capture(f"""{GAME}{ENDS}<script>onkeyup = ({{ key }}) => key === "r" && (said.innerText = "")</script>""")
+def test_a_restart_that_only_clears_the_message_is_seen_to_fail(record_page):
+    found = record_page(
+        f"""{GAME}{ENDS}<script>onkeyup = ({{ key }}) => key === "r" && (said.innerText = "")</script>"""
+    )
     assert found.row("10 s: pressed r").detail.endswith("stands still and cannot be steered.")
     assert found.row("10 s: pressed Space").effect == "none"
 
 
-def test_a_missing_mode_that_only_clears_another_does_not_pass_for_working(capture):
-    found = capture("""<button onclick="board.innerText = 'Nine cells'">Classic</button>
+def test_a_missing_mode_that_only_clears_another_does_not_pass_for_working(record_page):
+    found = record_page("""<button onclick="board.innerText = 'Nine cells'">Classic</button>
     <button onclick="board.innerText = ''">Ultimate</button><p id=board></p>""")
     assert found.effects == ["changed", "none", "changed"]
     assert "only to bring back this same screen: see interact-3.png" in found.rows[1].detail
     assert "It only brings back the screen of interact-2.png" in found.rows[2].detail
 
 
-def test_space_on_the_start_button_does_not_pass_for_steering(capture):
-    found = capture(f"""{GAME}<button onclick="start(1); delete turns.ArrowUp; delete turns.w">Start</button>""")
+def test_space_on_the_start_button_does_not_pass_for_steering(record_page):
+    found = record_page(f"""{GAME}<button onclick="start(1); delete turns.ArrowUp; delete turns.w">Start</button>""")
     assert found.row('After "Start": pressed Space').effect == "none"
     assert "No game was reached" in found.notes
 
 
-def test_a_key_that_starts_a_game_does_not_hide_its_dead_buttons(capture):
-    found = capture(
+def test_a_key_that_starts_a_game_does_not_hide_its_dead_buttons(record_page):
+    found = record_page(
         f"""{GAME}{COVER}<div id=menu><button onclick="begin()">Solo</button><button onclick="begin()">Duel</button></div>
         <script>onkeyup = ({{ key }}) => key === "Enter" && !pieces && (menu.remove(), start(1))</script>""",
-        *("--scenario", "keyboard-game"),
+        scenario="keyboard-game",
     )
     assert [(row.action, row.effect) for row in found.rows[:3]] == [
         ('clicked the button "Solo"', "none"),
@@ -111,23 +113,24 @@ def test_a_key_that_starts_a_game_does_not_hide_its_dead_buttons(capture):
     assert found.errors == {("ReferenceError: begin is not defined", "interact-1"): 2}
 
 
-def test_a_mode_that_is_chosen_in_a_list_is_started(capture):
-    found = capture(f"""{GAME}{COVER}<select id=mode><option>Solo<option>Duel</select>
+def test_a_mode_that_is_chosen_in_a_list_is_started(record_page):
+    page = f"""{GAME}{COVER}<select id=mode><option>Solo<option>Duel</select>
     <button onclick="start(mode.selectedIndex + 1); this.remove()">Go</button>
-    <div onclick="this.remove(); pen.fillRect(0, 0, 9, 9)">Enter</div>""")
+    <div onclick="this.remove(); pen.fillRect(0, 0, 9, 9)">Enter</div>"""
+    found = record_page(page, budget=18)
     assert found.row('After "Enter": waited').effect == "not_reached"  # the board is there, and waits for Go
     assert "D and W had no effect" in found.row('After "Enter", "Go": pressed ArrowRight').detail
     assert found.row('"Duel", "Go": pressed d, w').effect == "changed"
 
 
-def test_a_game_that_asks_for_a_name_is_steered(capture):
-    found = capture(f"""{GAME}{COVER}<div id=menu><input id=who>
+def test_a_game_that_asks_for_a_name_is_steered(record_page):
+    found = record_page(f"""{GAME}{COVER}<div id=menu><input id=who>
     <button onclick="who.value && (menu.remove(), start(1))">Go</button></div>""")
     assert (found.row("typing, sending: pressed ArrowRight").effect, found.notes) == ("changed", "")
 
 
-def test_a_match_is_steered_once_keys_have_made_both_players_ready(capture):
-    found = capture(f"""{GAME}<p id=lobby>Ready:</p><script>
+def test_a_match_is_steered_once_keys_have_made_both_players_ready(record_page):
+    found = record_page(f"""{GAME}<p id=lobby>Ready:</p><script>
       const ready = new Set();
       onkeyup = ({{ key }}) => {{
         if (!(key in turns) || ready.has(key)) return;
@@ -140,19 +143,20 @@ def test_a_match_is_steered_once_keys_have_made_both_players_ready(capture):
     assert found.capture.in_use == [steered[0].shot]
 
 
-def test_a_menu_that_is_drawn_on_the_canvas_is_clicked(capture):
-    found = capture(f"""{GAME}<script>
+def test_a_menu_that_is_drawn_on_the_canvas_is_clicked(record_page):
+    page = f"""{GAME}<script>
       pen.fillText("Duel", 20, 50);
       pen.fillText("Solo", 20, 90);
       board.onclick = ({{ offsetX, offsetY }}) => !pieces && offsetX < 50 && Math.abs(offsetY - 45) < 9 && start(2);
-    </script>""")
+    </script>"""
+    found = record_page(page, budget=6)
     assert found.rows[0].action == 'clicked the text "Duel" on the canvas'
     assert found.row('After "Duel": pressed d, w').effect == "changed"
     assert found.row('clicked the text "Solo"').effect == "none"
 
 
-def test_a_game_is_started_through_its_cover_and_steered_by_mouse(capture):
-    found = capture(
+def test_a_game_is_started_through_its_cover_and_steered_by_mouse(record_page):
+    found = record_page(
         f"""{GAME}{COVER}<div id=cover>Click to start</div><script>
           onmousedown = () => pieces || (cover.remove(), start(1), delete turns.ArrowUp, delete turns.w);
           board.onmousemove = ({{ offsetY }}) => (pieces[0].y = offsetY);
@@ -163,8 +167,8 @@ def test_a_game_is_started_through_its_cover_and_steered_by_mouse(capture):
     assert (moved.effect, found.capture.in_use, found.notes) == ("changed", [moved.shot], "")
 
 
-def test_a_canvas_that_is_no_game_is_clicked_and_what_cannot_be_tried_is_listed(capture):
-    found = capture("""<canvas onclick="this.getContext('2d').fillRect(0, 0, 9, 9)" onmousemove="void 0"></canvas>
+def test_a_canvas_that_is_no_game_is_clicked_and_what_cannot_be_tried_is_listed(record_page):
+    found = record_page("""<canvas onclick="this.getContext('2d').fillRect(0, 0, 9, 9)" onmousemove="void 0"></canvas>
     <p draggable=true>Card</p><button style="all: unset" title=Delete><i></i></button>""")
     assert [(row.action.partition(" at ")[0], row.effect) for row in found.rows] == [
         ("moved the mouse to the canvas", "none"),
@@ -176,8 +180,8 @@ def test_a_canvas_that_is_no_game_is_clicked_and_what_cannot_be_tried_is_listed(
     ]
 
 
-def test_cards_are_dragged_to_another_column(capture):
-    found = capture("""<body ondragover="return false" ondragstart="held = event.target">
+def test_cards_are_dragged_to_another_column(record_page):
+    found = record_page("""<body ondragover="return false" ondragstart="held = event.target">
     <style>p:hover { color: red }</style><script>setInterval(() => {}, 100)</script>
     <section ondrop="this.apend(held)">Open<p draggable=true>Wash</section>
     <section ondrop="this.append(held); this.before('Moved')">Done<p draggable=true>Cook</section>""")
@@ -189,15 +193,15 @@ def test_cards_are_dragged_to_another_column(capture):
     assert "apend is not a function" in found.rows[1].detail
 
 
-def test_a_calculator_works_out_a_sum(capture):
+def test_a_calculator_works_out_a_sum(record_page):
     keys = "".join(f"<button onclick='sum.append(this.innerText)'>{key}</button>" for key in "78+")
-    found = capture(f'<p id=sum></p>{keys}<button onclick="sum.innerText = eval(sum.innerText)">=</button>')
+    found = record_page(f'<p id=sum></p>{keys}<button onclick="sum.innerText = eval(sum.innerText)">=</button>')
     assert found.effects == ["changed"] * 4
     assert 'Text appeared: "15"' in found.row('After "7", "+", "8": clicked the button "="').detail
 
 
-def test_forms_that_look_alike_are_each_filled_in_before_their_button_is_clicked(capture):
-    found = capture(
+def test_forms_that_look_alike_are_each_filled_in_before_their_button_is_clicked(record_page):
+    found = record_page(
         """<p><input type=number><button onclick="this.after(this.previousSibling.value)">Go</button>""" * 3
     )
     assert [(row.action, row.effect) for row in found.rows if "Go" in row.action] == [
@@ -205,8 +209,8 @@ def test_forms_that_look_alike_are_each_filled_in_before_their_button_is_clicked
     ] * 3
 
 
-def test_a_list_is_tried_with_several_items_and_its_filters(capture):
-    found = capture(LIST)
+def test_a_list_is_tried_with_several_items_and_its_filters(record_page):
+    found = record_page(LIST)
 
     def left(action):
         return found.row(action).detail.partition("Items shown: ")[2].partition(".")[0]
@@ -218,29 +222,29 @@ def test_a_list_is_tried_with_several_items_and_its_filters(capture):
     assert found.row('"Open": clicked the button "All"').effect == "changed"
 
 
-def test_an_item_is_edited_in_a_dialog_that_covers_the_form(capture):
-    found = capture("""<form onsubmit="add(); return false"><input id=box placeholder=Task></form><ul id=list></ul>
+def test_an_item_is_edited_in_a_dialog_that_covers_the_form(record_page):
+    found = record_page("""<form onsubmit="add(); return false"><input id=box placeholder=Task></form><ul id=list></ul>
     <dialog id=editor><form method=dialog onsubmit="held.data = this[0].value"><input placeholder=Task></form></dialog>
     <script>const add = () => list.insertAdjacentHTML("beforeend",
       `<li>${box.value}<button onclick="held = this.previousSibling; editor.showModal()">Edit</button>`)</script>""")
     assert found.row('"Edit", typing: pressed Enter').detail.endswith('Items shown: "Buy milk", "Call the bank".')
 
 
-def test_a_required_list_is_set_and_an_editor_is_sent_with_its_button(capture):
-    found = capture(
+def test_a_required_list_is_set_and_an_editor_is_sent_with_its_button(record_page):
+    found = record_page(
         """<form onsubmit="add(); return false"><input id=box placeholder=Task>
         <select required><option value="">Kind<option>Home</select><button>Add</button></form><ul id=list></ul>
         <dialog id=editor><input id=words><button onclick="held.data = words.value; editor.close()">Save</button></dialog>
         <script>const add = () => list.insertAdjacentHTML("beforeend",
           `<li>${box.value}<button onclick="held = this.previousSibling; editor.showModal()">Edit</button>`)</script>""",
-        *("--budget", 10),
+        budget=10,
     )
     saved = found.row('"Edit", typing: clicked the button "Save"')
     assert saved.detail.endswith('Items shown: "Buy milk", "Call the bank".')
 
 
-def test_a_form_that_only_empties_its_field_does_not_pass_for_adding(capture):
-    found = capture("""<input id=box><button onclick="box.value = ''">Add</button>""")
+def test_a_form_that_only_empties_its_field_does_not_pass_for_adding(record_page):
+    found = record_page("""<input id=box><button onclick="box.value = ''">Add</button>""")
     assert found.row("Add").detail.endswith("No text appeared outside the fields, not even what was typed.")
 
 
@@ -250,8 +254,8 @@ def test_what_needs_an_item_is_not_reached_if_none_can_be_added(capture):
     assert found.row("reload").detail == "Not tried, since no item could be added."
 
 
-def test_each_button_of_a_form_is_followed_and_an_idle_one_is_tried_again_further_in(capture):
-    found = capture("""<button onclick="window.begun && this.after('Hinted')">Hint</button>
+def test_each_button_of_a_form_is_followed_and_an_idle_one_is_tried_again_further_in(record_page):
+    found = record_page("""<button onclick="window.begun && this.after('Hinted')">Hint</button>
     <input type=number><button onclick="this.after('Saved')">Save</button>
     <button onclick="next.hidden = false">Start</button>
     <button id=next hidden onclick="this.after('Begun'); window.begun = true">Next</button>""")
@@ -259,25 +263,26 @@ def test_each_button_of_a_form_is_followed_and_an_idle_one_is_tried_again_furthe
     assert found.row('"Next": clicked the button "Hint"').effect == "changed"
 
 
-def test_a_card_is_seen_to_turn_although_no_two_runs_give_the_same_picture(capture):
-    found = capture("""<p id=noise></p><script>noise.innerText = new File([], "").lastModified</script>
+def test_a_card_is_seen_to_turn_although_no_two_runs_give_the_same_picture(record_page):
+    found = record_page("""<p id=noise></p><script>noise.innerText = new File([], "").lastModified</script>
     <button onclick="this.style.transform = 'rotateY(180deg)'">Card</button>""")
     assert found.effects == ["changed"]
 
 
-def test_a_slider_is_moved(capture):
-    assert capture("<input type=range>").effects == ["changed"]
+def test_a_slider_is_moved(record_page):
+    assert record_page("<input type=range>").effects == ["changed"]
 
 
-def test_a_move_is_made_on_the_board_of_each_mode(capture):
+def test_a_move_is_made_on_the_board_of_each_mode(record_page):
     modes = "".join(f"""<button onclick="menu.remove(); board.hidden = false">{mode}</button>""" for mode in "ABC")
     cells = """<p style="height: 20px" onclick="this.innerText = 'X'"></p>""" * 2
-    found = capture(f"<div id=menu>{modes}</div><div id=board hidden>{cells}</div>", "--scenario", "keyboard-game")
+    page = f"<div id=menu>{modes}</div><div id=board hidden>{cells}</div>"
+    found = record_page(page, scenario="keyboard-game", budget=14)
     assert found.row('After "C": clicked an unlabelled element').effect == "changed"
 
 
-def test_a_large_board_does_not_hide_the_button_after_it(capture):
-    found = capture("<button>o</button>" * 310 + "<button>Hint</button>", "--budget", 2)
+def test_a_large_board_does_not_hide_the_button_after_it(record_page):
+    found = record_page("<button>o</button>" * 310 + "<button>Hint</button>", budget=2)
     assert found.rows[1].action == 'clicked the button "Hint"'
 
 

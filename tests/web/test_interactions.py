@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 
-def test_only_controls_that_a_person_could_click_are_tried(capture):
-    found = capture("""<style>@keyframes pulse { to { scale: 1.3 } }</style>
+def test_only_controls_that_a_person_could_click_are_tried(record_page):
+    found = record_page("""<style>@keyframes pulse { to { scale: 1.3 } }</style>
     <a href="#end">Anchor</a>
     <button hidden>Hidden</button><button disabled>Disabled</button><button style="opacity: 0">Clear</button>
     <div style="position: relative"><button>Covered</button><div style="position: absolute; inset: 0"></div></div>
@@ -78,16 +78,15 @@ def test_a_scenario(capture, tmp_path):
     assert 'Text vanished: "Café' in found.rows[3].detail
 
 
-def test_a_step_says_when_it_could_show_nothing(capture, tmp_path):
+def test_a_step_says_when_it_could_show_nothing(record_page):
     scenario = """
     - steps: [{type: Tea}, {click: Add}, reload, {click: {near: Tea, text: remove}}]
     - steps: [{click: {selector: canvas}}]
     """
-    (tmp_path / "steps.yaml").write_text(scenario)
-    found = capture(
+    found = record_page(
         """<input><button onclick="missing()">Add</button><button>Other</button>
         <p style="position: relative"><canvas></canvas><b style="position: absolute; inset: 0">Menu</b>""",
-        *("--scenario", "steps.yaml"),
+        scenario=yaml.safe_load(scenario),
     )
     assert found.effects == ["changed", "none", "not_reached", "not_reached", "not_reached"]
     assert 'An earlier step had no effect: clicked the button "Add"' in found.rows[2].detail
@@ -114,10 +113,9 @@ def test_a_bad_scenario_is_refused(bench, tmp_path, text, complaint):
     assert complaint in said and "not 0" not in said  # a list whose one item is bad is not also called empty
 
 
-def test_earlier_keys_do_not_scroll_a_game_away_and_a_field_is_found_by_its_label(capture, tmp_path):
+def test_earlier_keys_do_not_scroll_a_game_away_and_a_field_is_found_by_its_label(record_page):
     scenario = "- {name: Play, steps: [{keys: Space}, {wait: 1}]}\n- {name: Find, steps: [{type: milk, into: Search}]}"
-    (tmp_path / "steps.yaml").write_text(scenario)
-    found = capture(
+    found = record_page(
         """<canvas id=board></canvas><button>Search</button><input placeholder=Search><div style="height: 2000px"></div>
         <script>
           let x = 0;
@@ -125,13 +123,13 @@ def test_earlier_keys_do_not_scroll_a_game_away_and_a_field_is_found_by_its_labe
             if (event.key === " ") setInterval(() => board.getContext("2d").fillRect(x++, 0, 1, 99), 50);
           };
         </script>""",
-        *("--scenario", "steps.yaml"),
+        scenario=yaml.safe_load(scenario),
     )
     assert found.effects == ["changed"] * 3
     assert found.rows[2].action == 'Find: typed "milk" into the field "Search"'
 
 
-def test_a_long_box_below_the_fold_does_not_stand_in_for_the_page(capture):
+def test_a_long_box_below_the_fold_does_not_stand_in_for_the_page(record_page):
     box = '<div style="height: 500px; overflow: auto"><div style="height: 5000px">Table</div></div>'
-    found = capture(f'<body style="margin: 0"><div style="height: 1000px">Top</div>{box}')
+    found = record_page(f'<body style="margin: 0"><div style="height: 1000px">Top</div>{box}')
     assert (found.capture.status, found.image("shot-full.png").height) == ("ok", 1500)

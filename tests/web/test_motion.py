@@ -60,12 +60,12 @@ def test_a_moving_page_is_recorded_alike_twice(capture):
     ],
     ids=["one turn a second", "paused, with a caret"],
 )
-def test_motion(capture, page, moving):
-    assert capture(page, "--budget", 1).capture.moving == moving
+def test_motion(record_page, page, moving):
+    assert record_page(page, budget=1).capture.moving == moving
 
 
-def test_what_the_clock_does_not_drive_still_arrives_in_order(capture):
-    found = capture("""<style>@keyframes fade { to { opacity: 0 } }</style><p id=log></p>
+def test_what_the_clock_does_not_drive_still_arrives_in_order(record_page):
+    found = record_page("""<style>@keyframes fade { to { opacity: 0 } }</style><p id=log></p>
     <p style="animation: fade 2.5s" onanimationend="say('faded')">.</p>
     <script>
       const say = (what) => log.append(`${what}@${Math.round(performance.now())} `);
@@ -105,8 +105,8 @@ def test_heavy_frames_are_not_flattered(capture):
     assert int(found.text) < 300  # a stepped clock would have given it 744
 
 
-def test_tiles_show_what_scrolling_reveals_below_a_pinned_bar(capture):
-    found = capture("""<style>body { margin: 0 } header { position: fixed; inset: 0 0 auto; height: 90px; z-index: 1;
+def test_tiles_show_what_scrolling_reveals_below_a_pinned_bar(record_page):
+    found = record_page("""<style>body { margin: 0 } header { position: fixed; inset: 0 0 auto; height: 90px; z-index: 1;
       background: black } div { height: 900px; opacity: 0; transition: opacity .5s } .shown { opacity: 1 }</style>
     <header></header><div style="background: red"></div><div style="background: green"></div>
     <div style="background: blue"></div>
@@ -120,8 +120,8 @@ def test_tiles_show_what_scrolling_reveals_below_a_pinned_bar(capture):
     assert [whole.getpixel((600, y)) for y in range(90, 2700)] == [RED] * 810 + [GREEN] * 900 + [BLUE] * 900
 
 
-def test_an_inner_scroller_is_followed(capture):
-    found = capture("""<body style="margin: 0; overflow: hidden"><nav style="height: 100px"></nav>
+def test_an_inner_scroller_is_followed(record_page):
+    found = record_page("""<body style="margin: 0; overflow: hidden"><nav style="height: 100px"></nav>
     <main style="height: 700px; overflow: auto"><div style="height: 2000px">Top</div>
     <div style="height: 100px; background: blue"></div></main>""")
     whole = found.image("shot-full.png")
