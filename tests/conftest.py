@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 
@@ -18,6 +19,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"browser", "capture", "engine"} & set(item.fixturenames):
             item.add_marker("container")
+
+
+def pytest_collection_finish():
+    """As in a command, the collector need not go through all that was imported again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
