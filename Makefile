@@ -14,9 +14,10 @@ setup:
 demo: setup
 	@scripts/demo.sh
 
+# A worker often waits for a frame or a time limit, so it takes four to keep two cores busy.
 test: setup
 	@scripts/setup-browser.sh
-	$(PYTEST)
+	$(PYTEST) -n 4
 
 # No engine answers here, so a test that needs one and lacks the marker `container` fails.
 test-fast:
