@@ -36,6 +36,9 @@ def _top(
     version: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
 ) -> None:
     """Grade AI agents' work with a test and a sealed, validated reviewer."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True  # a command uses a third of the models that it imports
 
 
 class _Pipe(io.FileIO):
@@ -52,7 +55,8 @@ def _ignoring_closed_pipes(stream: TextIO) -> TextIO:
     return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", line_buffering=True)
 
 
-def make_app() -> typer.Typer:
+def make_app(wanted: str = "") -> typer.Typer:
+    """If `wanted` names a command, the app has only that one, which is quicker to build."""
     app = typer.Typer(
         cls=Commands,
         callback=_top,
@@ -62,13 +66,13 @@ def make_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
-    for heading, names in COMMANDS.items():
-        for name in names:
-            command = import_module(f"{__name__}.{name}").command
-            if isinstance(command, typer.Typer):
-                app.add_typer(command, name=name, rich_help_panel=heading)
-            else:
-                app.command(name.rstrip("_"), cls=BenchCommand, rich_help_panel=heading)(command)
+    headings = {name: heading for heading, names in COMMANDS.items() for name in names}
+    for name in [wanted] if wanted in headings else headings:
+        command = import_module(f"{__name__}.{name}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=headings[name])
+        else:
+            app.command(name.rstrip("_"), cls=BenchCommand, rich_help_panel=headings[name])(command)
     return app
 
 
@@ -82,7 +86,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
-        make_app()()
+        make_app(*sys.argv[1:2])()
     except Exception as error:
         if os.environ.get("BENCHREVIEW_DEBUG"):
             raise
