@@ -77,19 +77,22 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Run an agent on tasks, then test, review and score its work."""
-    from benchreview.cli.dry_run import print_forecast
     from benchreview.jobs import create_job, plan_job
-    from benchreview.jobs.forecast import forecast_job
     from benchreview.jobs.sweep import choose_agents
     from benchreview.task.options import AgentSpec
-    from benchreview.validation import apply_status, make_limits
 
     fields["reviewer"] = None if no_review else fields.get("reviewer", AgentSpec(name="builtin"))
     agents = choose_agents(agent or ["oracle"], model or [], reasoning_effort, temperature)
     options = flags.make_options(fields, trials=trials, timeout_multiplier=timeout_multiplier)
     plan = plan_job(tasks, options.with_agents(*agents), include or [], exclude or [])
-    apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
+    if plan.options.reviewer:
+        from benchreview.validation import apply_status, make_limits
+
+        apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
     if dry_run:
+        from benchreview.cli.dry_run import print_forecast
+        from benchreview.jobs.forecast import forecast_job
+
         print_forecast(forecast_job(plan), as_json=as_json)
         return
     execute(plan.options, lambda _: create_job(plan, jobs_dir, job), ReportFlags(as_json, fail_under, junit, markdown))

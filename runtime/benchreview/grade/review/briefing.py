@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-
-import jinja2
+from typing import TYPE_CHECKING
 
 from benchreview.common import files
 from benchreview.grade.review.citations import IMAGES
@@ -15,6 +14,9 @@ from benchreview.grade.review.excerpts import LINE_CHARS, cut, least_alike, line
 from benchreview.grade.review.page_digest import opening_picture, page_blocks
 from benchreview.store.layout import TEST_OUTPUT
 from benchreview.task.trajectory import Step, Trajectory, as_text
+
+if TYPE_CHECKING:
+    import jinja2
 
 PROMPTS = Path(__file__).with_name("prompts")
 
@@ -28,7 +30,9 @@ NEW_SERVICES = (
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
+def _template(name: str) -> "jinja2.Template":
+    import jinja2
+
     loader = jinja2.FileSystemLoader(PROMPTS)
     return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True).get_template(name)
 
