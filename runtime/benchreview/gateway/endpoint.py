@@ -77,14 +77,18 @@ class Gateway:
         """Raise `Fault` if a cap is reached, or if one of these models cannot be used with our account."""
         self.budget.check()
         for model in set(filter(None, models)) - self.answering:
-            _ = self._client  # starts to load while the sandboxes start
             if len(faults := self.account_faults[model]) >= FIRST_REFUSALS:
                 raise Fault(faults[0].code, f"not started, since {faults[0].message}")
 
     def endpoint(self, role: str, model: str, ledger: Path, *, sealed: bool) -> "Endpoint":
         """Raises as `check` does, so call it before starting a sandbox."""
         self.check(model)
+        self.preload()
         return Endpoint(self, role, admit(model, self.options, sealed=sealed), ledger)
+
+    def preload(self) -> None:
+        """Begin to load the client. Call it just before a wait, such as for a sandbox."""
+        _ = self._client
 
     @cached_property
     def _client(self) -> "Future[httpx2.AsyncClient]":

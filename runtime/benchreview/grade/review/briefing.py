@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from threading import Thread
 from typing import TYPE_CHECKING
 
 from benchreview.common import files
@@ -35,6 +36,12 @@ def _template(name: str) -> "jinja2.Template":
 
     loader = jinja2.FileSystemLoader(PROMPTS)
     return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True).get_template(name)
+
+
+@cache
+def preload() -> None:
+    """Begin to compile the templates in a thread."""
+    Thread(target=lambda: list(map(_template, ("instructions.md", "briefing.md")))).start()
 
 
 @cache
