@@ -81,6 +81,7 @@ def main() -> None:
         sys.exit("error: benchreview does not run on Windows itself. Install and run it in WSL 2.")
     # Imports create a million long-lived objects. Garbage-collecting among them would cost a fifth of a short run.
     gc.set_threshold(500_000)
+    sys.setswitchinterval(0.0005)  # or a thread that imports or hashes delays each step of the others by 5 ms
     atexit.register(gc.freeze)
     sys.stdout, sys.stderr = map(_ignoring_closed_pipes, (sys.stdout, sys.stderr))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell starts background jobs with it ignored

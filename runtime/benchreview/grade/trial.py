@@ -13,7 +13,7 @@ from benchreview.grade.control import attribute
 from benchreview.grade.grading import grading_of, new_result
 from benchreview.grade.plan import TestPlan, weakest
 from benchreview.grade.planning import plan_test
-from benchreview.grade.review import Subject
+from benchreview.grade.review import Subject, briefing
 from benchreview.grade.review.panel import Seat, convene, seats_for
 from benchreview.grade.steps import Attempt
 from benchreview.grade.testing import run_test
@@ -142,6 +142,7 @@ class Trial:
                 self.log.add(worked)
                 self._enter("test")
 
+        self._preload()
         self._enter("agent" if agent else "test")
         out = folder.new_test_output() if state.tests else folder.verifier
         attempt = Attempt(partial(run_test, ledger=folder.ledger, lists=self._grading.lists), out, on_worked)
@@ -153,6 +154,13 @@ class Trial:
                 raise
             level = weakest(step.level for step in plan.steps)
             self.log.add(facts.Failed(cause=Cause.of("agent", limit), level=level))
+
+    def _preload(self) -> None:
+        """What is slow to load, and is needed only later, loads while the sandboxes start."""
+        if any(spec.model for spec in self.runtime.options.roles):
+            self.runtime.gateway.preload()
+        if self._grading.reviewer:
+            briefing.preload()
 
     async def _plan(self, environment: Environment, level: Level | None = None) -> TestPlan:
         self._test_plan = plan = await plan_test(environment, self.log.folder.ledger, level)
