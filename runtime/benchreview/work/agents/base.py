@@ -88,12 +88,14 @@ class Assignment:
     """For the judge of a page: a PNG that goes with the prompt."""
     guard: Callable[["Assignment", str, str, Capped], Awaitable[Output]] | None = None
     """For a reviewer that is the user's own: runs its command so that the work cannot write the verdict's file."""
+    shell: Callable[..., Awaitable[Output]] | None = None
+    """Runs its commands in place of `sandbox.exec`."""
     mcp: McpServers = field(init=False, default_factory=McpServers)
     trajectory: Trajectory = field(init=False)
     transcript: Transcript = field(init=False)
 
     async def exec(self, command: str, **options: Any) -> Output:
-        return await self.sandbox.exec(command, user=self.user, cwd=self.cwd, env=self.env, **options)
+        return await (self.shell or self.sandbox.exec)(command, user=self.user, cwd=self.cwd, env=self.env, **options)
 
 
 class Agent(ABC):
