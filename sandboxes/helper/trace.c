@@ -259,10 +259,20 @@ static void end_own_tasks(void) {
     }
 }
 
-// Fields: whether to trace, whether errors go with the output, milliseconds, the most output, a file for the input,
-// the user, the folder, how many words, the words and the environment. When the command ends, so does all it started.
+static pid_t session;
+
+// A program such as `timeout` leaves the command's process group.
+static void end_if_in_session(pid_t pid) {
+    pid_t group = getpgid(pid);
+    if (group > 1 && getsid(pid) == session) kill(-group, SIGKILL);
+}
+
+// Fields: whether to trace, whether errors go with the output, whether to spare, milliseconds, the most output, a file
+// for the input, the user, the folder, how many words, the words and the environment. When the command ends, so does
+// all it started, unless that is spared. It is spared only if the command is not traced and ends by itself.
 void run(struct frame *request) {
-    int wants_trace = number(request), merge = number(request), output[2], errors[2], go[2], code = -1, status;
+    int wants_trace = number(request), merge = number(request), spares = number(request);
+    int output[2], errors[2], go[2], code = -1, status;
     long long deadline = milliseconds() + number(request), room = number(request);
     char *input = field(request), traced = 0;
     clock_gettime(CLOCK_REALTIME, &command_began);
@@ -309,7 +319,8 @@ void run(struct frame *request) {
         }
     }
     if (traced) end_own_tasks();
-    else kill(-child, SIGKILL);
+    else if (!spares) kill(-child, SIGKILL);
+    else if (code < 0) session = child, each_process(end_if_in_session);
     for (int turns = 32; turns-- && (forward(output[0], 'o') > 0) | (forward(errors[0], 'e') > 0);) {}
     close(output[0]), close(errors[0]), close(signals);
     unseal();

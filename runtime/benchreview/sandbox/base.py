@@ -21,7 +21,7 @@ T = TypeVar("T")
 ROOT = "0:0"
 STDOUT, STDERR = 1, 2
 MAX_PROCESSES = 1024
-_MAX_ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB in one argument
+MAX_ARGUMENT_BYTES = 100_000  # Linux takes 128 KiB in one argument
 
 COMPANION = "network"
 """The role of a companion."""
@@ -44,6 +44,10 @@ def is_full(processes: int | None) -> bool:
 
 def shell_source(name: str) -> str:
     return (DATA / "sandboxes/shell" / name).read_text()
+
+
+def shell_words(command: str, cwd: str) -> list[str]:
+    return ["/bin/sh", "-c", shell_source("command.sh"), "sh", cwd, command]
 
 
 @dataclass(frozen=True)
@@ -226,11 +230,11 @@ class Sandbox(ABC):
         """
         tag = secrets.token_hex(8)
         user = user or self.spec.image.user or ROOT
-        if len(command.encode()) > _MAX_ARGUMENT_BYTES:
+        if len(command.encode()) > MAX_ARGUMENT_BYTES:
             await self.exec('for d in /.bench /.bench/commands; do [ -d "$d" ] || rm -f "$d"; done', user=ROOT)
             await self.upload([Member.of(f"/.bench/commands/{tag}", command)])
             command = f". /.bench/commands/{tag}"
-        argv = ["/bin/sh", "-c", shell_source("command.sh"), "sh", cwd, command]
+        argv = shell_words(command, cwd)
         with anyio.CancelScope(shield=True):
             process = await self._start(argv, user, {**(env or {}), "BENCH_COMMAND": tag}, stdin)
         try:

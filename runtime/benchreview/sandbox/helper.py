@@ -1,6 +1,6 @@
 """The controller's side of sandboxes/helper: exact copies of files, and commands that run under watch.
 
-A `Helper`'s methods block, so call them in a thread.
+A `Helper`'s methods block, except `exec`, so call them in a thread.
 """
 
 import struct
@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import anyio
 
@@ -18,7 +18,18 @@ from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault, LimitHit
 from benchreview.common.tar import CHUNK, Kind, Member
 from benchreview.sandbox import programs
-from benchreview.sandbox.base import ROOT, STDOUT, Backend, Mount, Process, Runaway, Sandbox, is_full
+from benchreview.sandbox.base import (
+    MAX_ARGUMENT_BYTES,
+    ROOT,
+    STDOUT,
+    Backend,
+    Mount,
+    Process,
+    Runaway,
+    Sandbox,
+    is_full,
+    shell_words,
+)
 from benchreview.sandbox.output import FLOOD_BYTES, KEEP_BYTES, Capped, Output
 
 FOLDER = "/.bench-helper"
@@ -78,6 +89,7 @@ class Command:
     merge: bool = True
     keep: int = KEEP_BYTES
     input_file: str = "/dev/null"
+    spares_background: bool = False
 
 
 class Watcher(Protocol):
@@ -122,9 +134,9 @@ async def mount(backend: Backend, machine: str) -> Mount:
 async def helper_in(sandbox: Sandbox, *, first: bool = False) -> AsyncIterator["Helper"]:
     """Start the helper in a sandbox that has `mount`. If it dies, raise `LimitHit`, or `Fault` for a lost sandbox.
 
-    `first` is quicker in a new sandbox, but shares the helper's streams with the sandbox's first process. So run no
-    command within the block, unless through the helper and in a sandbox that `traces`. The helper takes that right
-    from its commands, and without it they can reach into neither process.
+    `first` is quicker in a new sandbox, but shares the helper's streams with the sandbox's first process. So run
+    nothing of the work's as root within the block, unless through the helper and in a sandbox that `traces`. The helper
+    takes that right from its commands, and without it they can reach into neither process.
     """
     program = f"{FOLDER}/helper"
     with anyio.CancelScope(shield=True):
@@ -269,6 +281,16 @@ class Helper:
         if trouble := self._ask("Z")[0]:
             raise Fault("test_setup", files.valid_text(f"files could not be put into a container: {trouble}"))
 
+    async def exec(
+        self, command: str, *, user: str, cwd: str, env: Mapping[str, str], timeout: float, **how: Any
+    ) -> Output:
+        """As `Sandbox.exec`, for the cost of a fork. If this is cancelled, the helper is of no more use."""
+        if len(command.encode()) > MAX_ARGUMENT_BYTES:
+            return await self.sandbox.exec(command, user=user, cwd=cwd, env=env, timeout=timeout, **how)
+        wanted = Command(shell_words(command, cwd), user, "/", env, timeout, spares_background=True, **how)
+        output, _ = await blocking(self.run, wanted, None)
+        return output
+
     def run(self, command: Command, watcher: Watcher | None, into: Capped | None = None) -> tuple[Output, bool]:
         """The output, and whether the command was watched. An engine may not allow that."""
         for mark, paths in watcher.marks().items() if watcher else ():
@@ -277,7 +299,8 @@ class Helper:
             self.send(frame("I", *watcher.sealed))
         spec = self.sandbox.spec
         env = {"PATH": DEFAULT_PATH, "HOSTNAME": spec.hostname, **spec.variables, **command.env}
-        how = int(bool(watcher)), int(command.merge), int(command.timeout_sec * 1000), FLOOD_BYTES, command.input_file
+        switches = map(int, (bool(watcher), command.merge, command.spares_background))
+        how = *switches, int(command.timeout_sec * 1000), FLOOD_BYTES, command.input_file
         words = len(command.words), *command.words, *map("=".join, env.items())
         self.send(frame("X", *how, command.user, command.cwd, *words))
         streams = {"o": into or Capped(command.keep), "e": Capped(command.keep)}

@@ -122,8 +122,12 @@ async def _examine(
             endpoint=endpoint,
             submission=VerdictChecker(evidence, report),
         )
-        async with helper_in(sandbox, first=True) as helper:
+        async with AsyncExitStack() as copying:
+            helper = await copying.enter_async_context(helper_in(sandbox, first=True))
             changes = await blocking(working_copy.put_copy, helper, environment, snapshot) if snapshot else {}
+            if spec.kind == "builtin":  # its commands are not root's, so they cannot open the helper's streams
+                work.shell = helper.exec
+                stack.push_async_exit(copying.pop_all())
         commands: dict[str, Handler] = {}
         if browse:
             work.browse = partial(browse.play, sandbox)
@@ -145,9 +149,8 @@ async def _examine(
             work.guard = guard = Guard(helper, Foundation(environment, Baseline()), changes)
             agent = ScriptReviewer(spec, guard) if is_script else agent
         run = await perform(agent, work, out.trajectory)
-    if run.timed_out:
-        raise Fault(
-            "reviewer_timeout", f"no verdict within {options.reviewer_timeout_sec:g} s (--reviewer-timeout-sec)"
-        )
+        if run.timed_out:  # raised here, so that a helper which is still running a command is not asked to end
+            why = f"no verdict within {options.reviewer_timeout_sec:g} s (--reviewer-timeout-sec)"
+            raise Fault("reviewer_timeout", why)
     if not report.checks:
         raise Fault("no_verdict", "the reviewer ended without a verdict")
