@@ -1,7 +1,8 @@
 // Which file a traced process means by a path, and what is known of that file.
 #include "helper.h"
+#include <sys/syscall.h>
 
-enum { BUCKETS = 1 << 17, MAX_LINKS = 40 };
+enum { BUCKETS = 1 << 17, MAX_LINKS = 40, OPENAT2 = 437, NO_SYMLINKS = 4 };
 
 static struct mark { struct mark *next; int marks; char path[]; } *table[BUCKETS];
 
@@ -52,6 +53,17 @@ static int reaches_into(pid_t pid, struct place *found) {
     return 0;
 }
 
+// True if the kernel finds, in one call, that each folder of an absolute path is there and is no link. Before Linux
+// 5.6 it never does.
+static int has_plain_folders(const char *path) {
+    static char folders[PATH_MAX + 1];
+    struct { uint64_t flags, mode, resolve; } how = {O_PATH | O_DIRECTORY, 0, NO_SYMLINKS};
+    if (*path != '/') return 0;
+    snprintf(folders, sizeof folders, "%.*s", (int)(strrchr(path, '/') - path), path);
+    int fd = syscall(OPENAT2, AT_FDCWD, folders, &how, sizeof how);
+    return fd >= 0 && !close(fd);
+}
+
 // As the kernel would do it for that thread. `found->path` is empty where the path leads nowhere.
 void resolve(pid_t pid, pid_t tid, int folder_fd, const char *path, int follow, struct place *found) {
     static char rest[MAX_LINKS * PATH_MAX + 2 * PATH_MAX], target[PATH_MAX];
@@ -65,6 +77,7 @@ void resolve(pid_t pid, pid_t tid, int folder_fd, const char *path, int follow, 
         length -= length == 1;
     }
     done[length] = 0;
+    int is_plain = has_plain_folders(path);
     for (int links = 0, is_own_input = 0; *(next += strspn(next, "/"));) {
         size_t size = strcspn(next, "/"), before = length;
         char *name = next;
@@ -77,6 +90,7 @@ void resolve(pid_t pid, pid_t tid, int folder_fd, const char *path, int follow, 
         }
         if (length + size + 2 > PATH_MAX) goto too_long;
         length += sprintf(done + length, "/%.*s", (int)size, name);
+        if (is_plain && !links && !is_last && strncmp(done, "/proc/", 6)) continue;
         if (lstat(done, &found->stat)) {
             if (is_last) break;
             goto nowhere;
