@@ -136,18 +136,17 @@ def execute(
 
     job: JobDir | None = None
 
-    async def main() -> "StoredJob":
+    async def main() -> bool:
         nonlocal job
         async with start_runtime(options) as runtime:
             made = get_job(runtime)
             job = await made if isawaitable(made) else made
             with Progress() as progress:
-                return await run_job(job, runtime, progress, name)
+                stored = await run_job(job, runtime, progress, name)
+            missed = output.show(stored)  # while the engine removes the last sandboxes
+        return missed or any(trial.review_errors if trial.awaits_review else trial.unscored for trial in stored.trials)
 
     def advice() -> str:
         return f"Go on with: bench resume {shlex.quote(str(job.path))}" if job else ""
 
-    stored = run_until_interrupted(main, advice)
-    missed = output.show(stored)
-    is_incomplete = any(trial.review_errors if trial.awaits_review else trial.unscored for trial in stored.trials)
-    raise Exit(int(missed or is_incomplete))
+    raise Exit(int(run_until_interrupted(main, advice)))
