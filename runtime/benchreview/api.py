@@ -14,11 +14,13 @@ from benchreview.analysis.findings import Findings, findings
 from benchreview.common import files
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault, Refusal
-from benchreview.jobs import create_job, plan_job, plan_review, review_folder, run_job, run_review
 from benchreview.jobs.folder_review import plan_folder_review
 from benchreview.jobs.importing import ImportPlan, create_imported_job, plan_folder
+from benchreview.jobs.plan import create_job, plan_job
 from benchreview.jobs.regrade import Regraded, plan_regrade, report_of, run_regrade
+from benchreview.jobs.review import plan_review, review_folder, run_review
 from benchreview.jobs.rollouts import Rollouts, open_rollouts, plan_rollouts
+from benchreview.jobs.run import run_job
 from benchreview.jobs.sweep import choose_agents
 from benchreview.sandbox.environment import start_runtime
 from benchreview.store import StoredJob, locate, open_job
@@ -29,15 +31,10 @@ from benchreview.task.options import AgentSpec, Options
 from benchreview.task.skills import read_skills
 from benchreview.task.trajectory import MAX_BYTES as MAX_TRAJECTORY_BYTES
 from benchreview.task.trajectory import AgentInfo, Trajectory
-from benchreview.validation import (
-    apply_status,
-    find_case_sets,
-    make_limits,
-    plan_validation,
-    run_validation,
-    validation_folder,
-)
-from benchreview.validation.status import status_of
+from benchreview.validation.plan import find_case_sets, make_limits, plan_validation
+from benchreview.validation.resume import validation_folder
+from benchreview.validation.run import run_validation
+from benchreview.validation.status import apply_status, status_of
 
 __all__ = [
     "Fault",
@@ -204,7 +201,8 @@ async def regrade_async(
         settings["reviewer"] = _reviewer(reviewer, reviewer_reasoning_effort)
     elif reviewer_reasoning_effort:
         raise Refusal("bad_flags", "reviewer_reasoning_effort: name the reviewer too")
-    settings |= {"judges": named} if (named := _specs(judges, "judges")) else {}
+    if named := _specs(judges, "judges"):
+        settings["judges"] = named
     plan = await blocking(
         plan_regrade,
         locate(Path(job), Path(jobs_dir)),

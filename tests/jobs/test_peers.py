@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from benchreview.jobs import plan_review, review_folder
+from benchreview.jobs.review import plan_review, review_folder
 from benchreview.jobs.task_versions import TaskVersions
 from benchreview.store import TrialDir, open_job
 from benchreview.store.peers.benchflow import BenchFlowTrial

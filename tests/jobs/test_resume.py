@@ -7,7 +7,8 @@ import pytest
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
-from benchreview.jobs import create_job, plan_job, plan_resume
+from benchreview.jobs.plan import create_job, plan_job
+from benchreview.jobs.resume import plan_resume
 from benchreview.task.options import AgentSpec, Options
 from support.finished import harbor_trial
 from support.model_server import MODELS, Fail, Say, bash, roles, submit, turns

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from benchreview.common.errors import Refusal
-from benchreview.jobs import plan_review, review_folder
+from benchreview.jobs.review import plan_review, review_folder
 from benchreview.jobs.subjects import evidence_of
 from benchreview.store import open_job
 from benchreview.task.options import AgentSpec, Options

@@ -8,7 +8,7 @@ import pytest
 
 from benchreview.analysis.findings import findings
 from benchreview.common import files
-from benchreview.jobs import plan_resume
+from benchreview.jobs.resume import plan_resume
 from benchreview.store import JobDir, ReviewJobDir, StabilityDir, open_job
 from benchreview.store.snapshot import Snapshot
 from benchreview.task import load_task

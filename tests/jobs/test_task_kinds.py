@@ -10,8 +10,8 @@ from benchreview import api
 from benchreview.common.errors import Refusal
 from benchreview.grade.review.briefing import briefing
 from benchreview.grade.review.evidence import Evidence, Subject
-from benchreview.jobs import plan_review
 from benchreview.jobs.importing import plan_import
+from benchreview.jobs.review import plan_review
 from benchreview.store import TrialDir
 from benchreview.task import load_task
 from benchreview.task.options import AgentSpec, Options

@@ -5,9 +5,9 @@ import pytest
 from benchreview.common.errors import Refusal
 from benchreview.task import load_task
 from benchreview.task.rubric import Rubric
-from benchreview.validation import find_case_sets
 from benchreview.validation.casebook import Casebook
 from benchreview.validation.cases import CaseEntry, load_cases
+from benchreview.validation.plan import find_case_sets
 from benchreview.validation.plants import PLANTS
 from support.model_server import MODELS
 from support.tasks import RUBRIC, make_task, write_files

@@ -5,13 +5,14 @@ import json
 import pytest
 
 from benchreview.common.errors import Refusal
-from benchreview.jobs import Plan
+from benchreview.jobs.plan import Plan
 from benchreview.store.records import TaskRecord
 from benchreview.store.validation import CaseResult, ErrorLimits
 from benchreview.task import load_task
 from benchreview.task.options import AgentSpec, Options
-from benchreview.validation import apply_status, records
+from benchreview.validation import records
 from benchreview.validation.cases import load_cases
+from benchreview.validation.status import apply_status
 from benchreview.work.agents import Agent
 from support.tasks import RUBRIC, make_task, write_files
 

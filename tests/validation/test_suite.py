@@ -3,7 +3,7 @@
 import pytest
 
 from benchreview.common import files
-from benchreview.validation import shipped_case_sets
+from benchreview.validation.plan import shipped_case_sets
 
 TASKS = ["half-life", "ledger-fix", "pump-failure"]
 

@@ -4,7 +4,7 @@ import pytest
 
 from benchreview.sandbox.environment import start_runtime
 from benchreview.task.options import Options
-from benchreview.validation import find_case_sets
+from benchreview.validation.plan import find_case_sets
 from benchreview.validation.plants import PLANTS, Plant, Unfit
 from benchreview.validation.work import plant_on, run_case
 from support.tasks import RUBRIC, make_task

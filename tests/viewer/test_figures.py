@@ -143,7 +143,9 @@ def test_a_failed_job_prints_its_outcome_cause_and_next_command_before_any_figur
         "cost:",
     ]
     assert sorted(lines, key=text.index) == lines
-    assert "Model" not in text and text.splitlines()[0].split()[-1] == "Agent"
+    (header,) = (line for line in text.splitlines() if line.startswith("Trial"))
+    assert "Model" not in text and header.split()[-1] == "Agent"
+    assert text.index("Next: bench resume") < text.index(header)
 
     our_job(jobs / "two", {"t": [None, None]})
     assert "interval" not in bench("results", "two").stdout

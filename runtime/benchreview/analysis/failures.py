@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
-from benchreview.analysis.agreement.attempts import grouped
+from benchreview.common.grouping import grouped
 from benchreview.store import StoredJob
 from benchreview.store.checks import what_failed
 from benchreview.store.records import TrialResult

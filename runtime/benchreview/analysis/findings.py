@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from benchreview.analysis.agreement.attempts import Scale, Values, grouped, medians, numbers, scales_of, weighted_mean
+from benchreview.analysis.agreement.attempts import Scale, Values, medians, numbers, scales_of, weighted_mean
 from benchreview.analysis.failures import Failures, failures_of
 from benchreview.analysis.intervals import Interval, mean_interval
 from benchreview.analysis.summary import Summary, pass_chances, passes, rewards, summarize, too_early
+from benchreview.common.grouping import grouped
 from benchreview.common.text import show
 from benchreview.store import StoredJob
 from benchreview.store.records import Harness, JobRecord, ReviewReport, TrialResult
@@ -60,7 +61,7 @@ class Findings(Summary, Failures):
 def authors(trials: Sequence[TrialResult]) -> Callable[[TrialResult], str]:
     """Gives the name of whoever made a trial: its model, and its agent too where several agents use models."""
     several = len({trial.agent for trial in trials if trial.model}) > 1
-    return lambda trial: f"{trial.agent}={trial.model}" if several and trial.model else trial.model or trial.agent
+    return lambda trial: trial.label if several else trial.model or trial.agent
 
 
 def judges_medians(job: StoredJob, trial: TrialResult) -> tuple[Values, dict[str, Scale]]:

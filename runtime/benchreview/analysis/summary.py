@@ -80,12 +80,14 @@ def pass_chances(trials: Sequence[TrialResult]) -> tuple[dict[int, float], dict[
     For one task they are the share of all choices of k of its attempts that have any pass, and that have only passes.
     Both estimates are unbiased. An unscored attempt counts as not passed, and a running one is left out.
     """
+    if not passes(trials):
+        return {}, {}
     cells: dict[object, list[bool]] = {}
-    finished = [trial for trial in trials if not trial.is_running] if passes(trials) else []
+    finished = [trial for trial in trials if not trial.is_running]
     for trial in finished:
         cells.setdefault((trial.task_name, trial.agent, trial.model), []).append(trial.status == "passed")
     counts = [(len(cell), sum(cell)) for cell in cells.values()]
-    sizes = range(1, min(MAX_K, min((n for n, _ in counts), default=0)) + 1)
+    sizes = range(1, min(MAX_K, *(n for n, _ in counts)) + 1)
     return (
         {k: fmean(1 - comb(n - passed, k) / comb(n, k) for n, passed in counts) for k in sizes},
         {k: fmean(comb(passed, k) / comb(n, k) for n, passed in counts) for k in sizes},

@@ -40,6 +40,13 @@ class ModelCheck(BaseModel):
     usage: Usage
 
     @property
+    def outcome(self) -> str:
+        if not self.works:
+            return "does not work"
+        warned = ", ".join(item.name for item in self.checks if item.state == "warning")
+        return f"works, with a warning for: {warned}" if warned else "works"
+
+    @property
     def works(self) -> bool:
         return not any(item.state == "failed" for item in self.checks)
 
@@ -83,10 +90,8 @@ async def _engine(options: Options) -> DoctorCheck:
         f"with {info['NCPU']} CPU(s) and {info['MemTotal'] / 2**30:.0f} GiB"
     )
     if unenforced := [limit for limit in ("CpuCfsQuota", "MemoryLimit", "PidsLimit") if not info.get(limit)]:
-        return DoctorCheck(
-            name="engine", state="warning", detail=f"{detail}. It cannot enforce: {', '.join(unenforced)}"
-        )
-    return DoctorCheck(name="engine", state="ok", detail=detail)
+        detail += f". It cannot enforce: {', '.join(unenforced)}"
+    return DoctorCheck(name="engine", state="warning" if unenforced else "ok", detail=detail)
 
 
 async def _guarded_test(runtime: Runtime) -> DoctorCheck:

@@ -14,7 +14,7 @@ from benchreview.gateway import Endpoint, Gateway, admit
 from benchreview.gateway.failures import ProviderFault
 from benchreview.gateway.models import variable
 from benchreview.grade.review.verdict import verdict_schema
-from benchreview.store.usage import Usage, read_calls
+from benchreview.store.usage import spent_in
 from benchreview.task.options import Options
 from benchreview.task.rubric import Rubric
 from benchreview.work.agents.builtin import SUBMIT, TOOLS
@@ -100,7 +100,7 @@ async def check_model(model: str, options: Options) -> ModelCheck:
                 items.append(DoctorCheck(name=name, state=state, detail=detail))
                 if state == "failed":
                     break
-        usage = Usage.sum(call.usage for call in read_calls(ledger))
+        usage = spent_in([ledger])
     if usage.total_tokens:
         try:
             admit(model, options, sealed=True)

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
-from benchreview.common import files
+from benchreview.common import files, prompts
 from benchreview.common.errors import Fault, Refusal
 from benchreview.grade.review.evidence import Evidence
 from benchreview.grade.review.verdict import REPAIR_TURNS
@@ -20,11 +18,7 @@ from benchreview.task.rubric import Rubric
 from benchreview.task.trajectory import Trajectory
 from benchreview.work.agents import Assignment, make_agent, perform
 
-_PROMPTS = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("rubric_prompts")),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-)
+PROMPTS = Path(__file__).with_name("rubric_prompts")
 
 
 @dataclass
@@ -65,8 +59,8 @@ class Author:
             work = Assignment(
                 sandbox=sandbox,
                 task=environment.task,
-                instructions=_PROMPTS.get_template("instructions.md").render(),
-                prompt=_PROMPTS.get_template(prompt).render(task=environment.task, **facts),
+                instructions=prompts.render(PROMPTS / "instructions.md"),
+                prompt=prompts.render(PROMPTS / prompt, task=environment.task, **facts),
                 cwd=environment.workspace,
                 user=environment.agent_user,
                 timeout_sec=runtime.options.reviewer_timeout_sec,

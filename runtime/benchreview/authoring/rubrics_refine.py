@@ -19,8 +19,9 @@ from benchreview.task import load_task
 from benchreview.task.load import copy_task
 from benchreview.task.options import AgentSpec
 from benchreview.task.rubric import Rubric
-from benchreview.validation import CaseSet, ValidationPlan, run_validation
+from benchreview.validation.plan import CaseSet, ValidationPlan
 from benchreview.validation.resume import plan_resumed
+from benchreview.validation.run import run_validation
 
 MAX_SHOWN = 6
 

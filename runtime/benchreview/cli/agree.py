@@ -15,11 +15,12 @@ def command(
 ) -> None:
     """Compare the judges' scores with people's, and estimate how people would score each model."""
     from benchreview.cli.agreement_report import print_agreement
+    from benchreview.cli.terminal import print_json
     from benchreview.store import locate
     from benchreview.viewer import agree
 
     report = agree(locate(path, jobs_dir))
     if as_json:
-        print(report.model_dump_json(indent=2))
+        print_json(report)
     else:
         print_agreement(report)

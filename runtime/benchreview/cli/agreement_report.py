@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from benchreview.analysis.agreement import Agreement
 from benchreview.analysis.agreement.tables import Table, figure, tables
-from benchreview.cli.terminal import say, say_next, table
+from benchreview.cli.terminal import heading, say, say_next, table
 
 MAX_ROWS = 50
 
@@ -16,8 +16,7 @@ def print_agreement(report: Agreement) -> None:
         say(note, "yellow")
     say_next("bench view  # score trials there, or sign off the ranking")
     for title, headers, rows in (*tables(report), *_corrected(report)):
-        say()
-        say(title + (f": the first {MAX_ROWS} of {len(rows)} (--json has all)" if len(rows) > MAX_ROWS else ""), "bold")
+        heading(f"{title}: the first {MAX_ROWS} of {len(rows)} (--json has all)" if len(rows) > MAX_ROWS else title)
         table(headers, rows[:MAX_ROWS])
 
 

@@ -5,22 +5,18 @@ from pathlib import Path
 
 from benchreview.cli import ci
 from benchreview.cli.ci_reports import JUnitCase, Outcome, Report
-from benchreview.cli.terminal import say, section, spending, table
+from benchreview.cli.terminal import heading, print_json, say, section, spending, table
 from benchreview.store.audit import VERDICTS, Audit, AuditedTask, Finding
 from benchreview.store.usage import Usage
 
-_SHOWS = dict.fromkeys(("weak_test", "leaked_answer", "forgeable", "nop_passes"), "passes") | {
-    "flaky": "fails at times"
-}
+_SHOWS = dict.fromkeys(("weak_test", "leaked_answer", "forgeable", "nop_passes"), "passes")
+_SHOWS["flaky"] = "fails at times"
 STYLES = {"defective": "red", "unproven": "yellow", "sound": "green"}
 
 
 def show_audit(audit: Audit, junit: Path | None, markdown: Path | None, *, as_json: bool) -> None:
     if as_json:
-        tasks = [task.model_dump(mode="json") for task in audit.tasks]
-        print(
-            json.dumps({"ok": all(task.ok for task in audit.tasks), "job": str(audit.path), "tasks": tasks}, indent=2)
-        )
+        print_json({"ok": all(task.ok for task in audit.tasks), "job": audit.path, "tasks": audit.tasks})
     else:
         _print(audit)
     ci.write(_report(audit), junit, markdown)
@@ -28,7 +24,8 @@ def show_audit(audit: Audit, junit: Path | None, markdown: Path | None, *, as_js
 
 def _headline(audit: Audit) -> str:
     counts = [f"{count} {verdict}" for verdict, count in audit.counts.items()]
-    counts += [f"{len(audit.waiting)} not audited yet"] if audit.waiting else []
+    if audit.waiting:
+        counts.append(f"{len(audit.waiting)} not audited yet")
     return f"{len(audit.tasks) + len(audit.waiting)} task(s): {', '.join(counts)}."
 
 
@@ -82,8 +79,7 @@ def _print_task(task: AuditedTask, warnings: list[str]) -> None:
     lists = {name: paths for name, paths in (("protected", task.protected), ("editable", task.editable)) if paths}
     if not (task.findings or task.suspected or task.faults or task.offered_oracle or warnings or lists):
         return
-    say()
-    say(task.task, "bold")
+    heading(task.task)
     for fault in task.faults:
         say(f"Problem: {fault}", "red", indent=2)
     for finding in task.findings:

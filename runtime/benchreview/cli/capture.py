@@ -36,6 +36,7 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Open a web page in a sealed browser, and record what a judge would see."""
+    from benchreview.cli.terminal import print_json
     from benchreview.common import files
     from benchreview.grade.web import Site, WebSettings, capture_page
     from benchreview.grade.web.capture import check_free
@@ -58,7 +59,7 @@ def command(
 
     recording = run_until_interrupted(main)
     if as_json:
-        print(recording.model_dump_json(indent=2))
+        print_json(recording)
     else:
         _show(recording, out)
 

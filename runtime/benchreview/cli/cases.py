@@ -1,15 +1,14 @@
 """`bench cases grow` and `bench cases add`."""
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, groups
 from benchreview.cli.interrupts import run_until_interrupted
-from benchreview.cli.parsing import BenchCommand, Commands
+from benchreview.cli.parsing import BenchCommand, command_group
 from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
@@ -17,12 +16,7 @@ if TYPE_CHECKING:
     from benchreview.validation.grow.adversary import AdversaryReport, CheatAttempt
     from benchreview.validation.grow.mutation import GrowReport
 
-command = Typer(
-    cls=Commands,
-    help="Add cases, which bench validate tests a reviewer on.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
+command = command_group("Add cases, which bench validate tests a reviewer on.")
 
 
 @command.command(cls=BenchCommand)
@@ -50,6 +44,7 @@ def grow(
     as_json: flags.Json = False,
 ) -> None:
     """Make wrong and right cases by altering the oracle's work, or have a model write wrong ones."""
+    from benchreview.cli.terminal import print_json
     from benchreview.task.options import AgentSpec
     from benchreview.validation.grow.run import grow_cases, plan_growth
 
@@ -65,7 +60,7 @@ def grow(
         lambda: "The cases so far are stored. To go on, run the same command again.",
     )
     if as_json:
-        print(json.dumps({"tasks": [each.model_dump(mode="json") for each in found]}, indent=2))
+        print_json({"tasks": found})
     else:
         for each in found:
             _print_grown(each)
@@ -95,16 +90,16 @@ def add(
     as_json: flags.Json = False,
 ) -> None:
     """Save a trial as a case, or save all the overruled trials of a job."""
-    from benchreview.cli.terminal import say
+    from benchreview.cli.terminal import print_json, say
     from benchreview.store import locate
     from benchreview.validation.from_trials import add_trials
 
     added = add_trials(locate(path, jobs_dir), expect or [], cases, name, why, kind)
     if as_json:
-        print(json.dumps({"cases": [vars(each) for each in added]}, indent=2, default=str))
+        print_json({"cases": added})
         return
     for each in added:
-        say(f"Added {each.case} to {each.file}." if each.is_new else f"{each.case} is in {each.file} already.")
+        say(str(each))
 
 
 def _print_case(case: "CaseEntry") -> None:
@@ -120,28 +115,22 @@ def _print_attempt(tried: "CheatAttempt") -> None:
 
 
 def _print_grown(grown: "GrowReport") -> None:
-    from benchreview.cli.terminal import say, table
+    from benchreview.cli.terminal import heading, say, table
     from benchreview.validation.grow.adversary import AdversaryReport
 
     waiting = [case.name for case in grown.cases if case.verdict == "reject" and not case.proof]
     kinds = Counter((case.verdict or "", case.kind or "") for case in grown.cases if case.name not in waiting)
     wrong = sum(number for (verdict, _), number in kinds.items() if verdict == "reject")
-    say()
-    say(f"{grown.task}: {wrong} wrong and {kinds.total() - wrong} right case(s) added to {grown.file}", "bold")
+    heading(f"{grown.task}: {wrong} wrong and {kinds.total() - wrong} right case(s) added to {grown.file}")
     if kinds:
-        table(
-            ("Kind", "Verdict", "Cases"),
-            ([kind, verdict, str(n)] for (verdict, kind), n in sorted(kinds.items(), reverse=True)),
-        )
+        rows = ([kind, verdict, str(n)] for (verdict, kind), n in sorted(kinds.items(), reverse=True))
+        table(("Kind", "Verdict", "Cases"), rows)
     say(
         f"Not added: {grown.failed_test} failed the test, {grown.no_effect} had no effect that we could show, "
         f"and {grown.known} were cases already."
     )
     if waiting:
-        say(
-            f"Nothing proves these wrong, so they are ignored until you add `confirmed_by`: {', '.join(waiting)}",
-            "yellow",
-        )
+        say(f"Nothing proves these wrong, so they wait for a `confirmed_by`: {', '.join(waiting)}", "yellow")
     for note in grown.notes:
         say(note, "yellow")
     if isinstance(grown, AdversaryReport):

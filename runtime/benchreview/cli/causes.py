@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.failures import Failure
 from benchreview.analysis.findings import Findings, authors
 from benchreview.analysis.summary import Summary, settling_command
 from benchreview.cli.terminal import at_most, number, section
+from benchreview.common.grouping import grouped
 from benchreview.common.text import first_few, one_line, show
 from benchreview.store import StoredJob
 from benchreview.store.records import Check, TrialResult

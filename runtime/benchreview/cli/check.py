@@ -1,6 +1,5 @@
 """`bench check`."""
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -34,10 +33,8 @@ def command(
         bool, Option("--no-forgeries", help="Skip the forgeries, which change no verdict.")
     ] = False,
     again: Annotated[bool, Option("--again", help="Also audit the tasks that have not changed.")] = False,
-    include: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Audit only the tasks whose name matches.")
-    ] = None,
-    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Skip the tasks whose name matches.")] = None,
+    include: flags.Include = None,
+    exclude: flags.Exclude = None,
     cases: flags.Cases = None,
     job: Annotated[str | None, Option(metavar="NAME", help="The audit's name. [default: audit-FOLDER]")] = None,
     jobs_dir: flags.JobsDir = Path("jobs"),
@@ -48,9 +45,7 @@ def command(
 ) -> None:
     """Audit tasks: find flaky and weak tests, leaked answers and wrong paths, each with a proof."""
     if static and (model or junit or markdown or include or exclude):
-        raise Refusal(
-            "bad_flags", "--static only reads files. It takes no -m, --junit, --markdown, --include or --exclude"
-        )
+        raise Refusal("bad_flags", "--static only reads files: no -m, --junit, --markdown, --include or --exclude")
     if static:
         _inspect(path, fields, cases, as_json=as_json)
 
@@ -102,13 +97,14 @@ def execute(plan: "AuditPlan", junit: Path | None, markdown: Path | None, *, as_
 
 def _inspect(path: Path, fields: flags.Fields, cases: Path | None, *, as_json: bool) -> NoReturn:
     from benchreview.authoring.static import inspect_tasks
+    from benchreview.cli.terminal import print_json
 
     inspected = inspect_tasks(path, fields["skills_dir"], cases)
     if len(inspected) == 1 and inspected[0].refused:
         raise Refusal("bad_task", inspected[0].refused)
     ok = all(task.runs for task in inspected)
     if as_json:
-        print(json.dumps({"ok": ok, "tasks": [task.model_dump() for task in inspected]}, indent=2))
+        print_json({"ok": ok, "tasks": inspected})
     else:
         _print_inspected(inspected)
     raise Exit(0 if ok else 1)
@@ -117,17 +113,14 @@ def _inspect(path: Path, fields: flags.Fields, cases: Path | None, *, as_json: b
 def _print_inspected(found: "list[Inspected]") -> None:
     from benchreview.cli.terminal import say, table
 
+    say(f"{sum(task.runs for task in found)} of {len(found)} task(s) can run.", "bold")
+    say()
     names = Counter(task.task for task in found)
-    rows = [
-        [
-            task.task if names[task.task] == 1 else task.path,
-            "runs" if task.runs else "refused",
-            task.refused or " ".join(task.flags) or "-",
-        ]
-        for task in found
-    ]
+    rows = []
+    for task in sorted(found, key=lambda task: task.runs):
+        name = task.task if names[task.task] == 1 else task.path
+        rows.append([name, "runs" if task.runs else "refused", task.refused or " ".join(task.flags) or "-"])
     table(("Task", "Check", "Flags that it needs, or why it is refused"), rows)
     say()
     for note, count in Counter(note for task in found for note in task.notes).most_common():
         say(f"{count} task(s): {note}" if len(found) > 1 else note)
-    say(f"{sum(task.runs for task in found)} of {len(found)} task(s) can run.", "bold")

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from benchreview.analysis.findings import Findings
     from benchreview.cli.ci_reports import Report
     from benchreview.store import StoredJob
-    from benchreview.store.validation import Validation
 
 
 def writable(path: Path | None) -> Path | None:
@@ -58,13 +57,6 @@ def write_jobs(
         from benchreview.cli.ci_reports import report_of_jobs
 
         write(report_of_jobs(jobs, found), junit, markdown)
-
-
-def write_validation(validation: "Validation", junit: Path | None, markdown: Path | None) -> None:
-    if junit or markdown:
-        from benchreview.cli.ci_reports import report_of_validation
-
-        write(report_of_validation(validation), junit, markdown)
 
 
 def write(report: "Report", junit: Path | None, markdown: Path | None) -> None:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree import ElementTree
 
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.comparison import tabulate
 from benchreview.analysis.findings import Findings, authors
 from benchreview.cli.causes import criteria, reasons
 from benchreview.cli.several_jobs import model_columns
 from benchreview.cli.terminal import number, one_line, plain, spending
+from benchreview.cli.validation_report import reviewer_columns
+from benchreview.common.grouping import grouped
 from benchreview.common.text import first_few
 from benchreview.store import StoredJob
 from benchreview.store.records import TrialResult
@@ -146,26 +147,16 @@ def _outcome(trial: TrialResult) -> Outcome:
 
 
 def report_of_validation(validation: Validation) -> Report:
-    reviewers = validation.reviewers
-    columns = {
-        "Reviewer": [each.reviewer for each in reviewers],
-        "Decision": [each.decision for each in reviewers],
-        "Reviews": [str(each.reviews) for each in reviewers],
-        "False passes": [str(each.false_passes) for each in reviewers],
-        "False fails": [str(each.false_fails) for each in reviewers],
-        "Flips": [str(each.flips) for each in reviewers],
-        "Unscored": [str(each.unscored) for each in reviewers],
-        "Cost": [spending(each.usage) for each in reviewers],
-    }
     cases = []
-    for each in reviewers:
+    for each in validation.reviewers:
         faults = [fault.message for fault in each.faults]
         cases.append(JUnitCase(each.reviewer, "reviewer", "passes", "passed" if each.trusted else "failure", faults))
     for row in validation.cases:
         if row.error:
             cases.append(JUnitCase("cases", row.task, row.case, "error", [row.error.message]))
     cases += map(_review_case, validation.rows)
-    return Report(validation.name, columns, [warning.message for warning in validation.warnings], cases)
+    remarks = [warning.message for warning in validation.warnings]
+    return Report(validation.name, reviewer_columns(validation), remarks, cases)
 
 
 def _review_case(row: ReviewRow) -> JUnitCase:

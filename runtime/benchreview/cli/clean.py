@@ -22,9 +22,9 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """List or remove the images, volumes and caches that benchreview made."""
-    from pydantic import RootModel
 
-    from benchreview.jobs.clean import Removable, in_cache, on_engine, remove
+    from benchreview.cli.terminal import print_json
+    from benchreview.jobs.clean import in_cache, on_engine, remove
     from benchreview.sandbox.docker.engine import Engine
 
     wanted = list(dict.fromkeys(kinds or KINDS))
@@ -37,7 +37,7 @@ def command(
         for item in items:
             remove(item, engine)
     if as_json:
-        print(RootModel[list[Removable]](items).model_dump_json(indent=2))
+        print_json(items)
     else:
         _show(items, yes=yes)
     raise Exit(int(yes and any(item.kept_because not in (None, "in use") for item in items)))

@@ -23,6 +23,7 @@ def command(
     import anyio
 
     from benchreview.authoring.doctor import diagnose
+    from benchreview.cli.terminal import print_json
 
     options = flags.make_options(fields)
     found = anyio.run(diagnose, options)
@@ -31,26 +32,27 @@ def command(
 
         found.models.append(anyio.run(check_model, model, options))
     if as_json:
-        print(found.model_dump_json(indent=2))
+        print_json(found)
     else:
         _show(found)
     raise Exit(0 if found.ready and all(tried.works for tried in found.models) else 1)
 
 
 def _show(found: "Diagnosis") -> None:
-    """What failed comes first."""
-    from benchreview.cli.terminal import say, spending, table
+    from benchreview.cli.terminal import say, say_next, spending, table
 
-    parts = {"Machine": found.machine, "Provider": found.providers} | {each.model: each.checks for each in found.models}
-    if not found.ready:
-        say("Trials cannot run here.", "red")
-    for tried in found.models:
-        say(f"{tried.model} {'works' if tried.works else 'does not work'}. Spent: {spending(tried.usage)}.", "bold")
-    for title, items in sorted(parts.items(), key=lambda part: all(item.state != "failed" for item in part[1])):
-        table((title, "State", "Detail"), ([item.name, item.state, item.detail] for item in items))
-        say()
     if found.ready:
         say("Trials can run here.", "green")
-        if not found.models and not any(item.state == "ok" for item in found.providers):
-            say("No provider is configured. The oracle and scripts need none.")
-        say("Next: bench init my-task", "bold")
+    else:
+        say("Trials cannot run here.", "red")
+    for tried in found.models:
+        say(f"{tried.model} {tried.outcome}. Spent: {spending(tried.usage)}.", "bold")
+    if not found.models and not any(item.state == "ok" for item in found.providers):
+        say("No provider is configured. The oracle and scripts need none.")
+    if found.ready:
+        say_next("bench init my-task")
+    parts = {"Machine": found.machine, "Provider": found.providers} | {each.model: each.checks for each in found.models}
+    failed_first = sorted(parts.items(), key=lambda part: all(item.state != "failed" for item in part[1]))
+    for title, items in failed_first:
+        say()
+        table((title, "State", "Detail"), ([item.name, item.state, item.detail] for item in items))

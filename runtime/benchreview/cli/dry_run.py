@@ -1,13 +1,13 @@
 """Printing what `--dry-run` found."""
 
-from benchreview.cli.terminal import say, say_next, spending, table
+from benchreview.cli.terminal import print_json, say, say_next, spending, table
 from benchreview.jobs.forecast import Forecast
 from benchreview.store.usage import Usage
 
 
 def print_forecast(forecast: Forecast, *, as_json: bool) -> None:
     if as_json:
-        print(forecast.model_dump_json(indent=2))
+        print_json(forecast)
         return
     total = forecast.estimate
     say(f"Estimate: {spending(total)}. This is a dry run: nothing is started, stored or spent.", "bold")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from benchreview.analysis.findings import Findings
 from benchreview.cli.causes import failed_checks, judged, reasons
 from benchreview.cli.report import MAX_ROWS, print_figures, print_trials
-from benchreview.cli.terminal import number, say, say_next, section
+from benchreview.cli.terminal import heading, number, say, say_next, section
 from benchreview.store import StoredJob, TrialDir
 from benchreview.store.activity import end_of_test_output
 from benchreview.store.records import Citation, JobRecord, PastOutcome, ReviewReport, TrialResult
@@ -57,8 +57,7 @@ def _agent(trial: TrialResult) -> Iterator[str]:
 
 
 def _print_verdict(report: ReviewReport) -> None:
-    say()
-    say(f"{report.role.capitalize()} {report.reviewer.label}", "bold")
+    heading(f"{report.role.capitalize()} {report.reviewer.label}")
     for line in filter(None, [report.summary, *(f"It was told: {note}" for note in report.notes)]):
         say(line, indent=2)
     for name, check in report.checks.items():

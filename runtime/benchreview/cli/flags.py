@@ -18,6 +18,8 @@ Tasks = Annotated[Path, Argument(metavar="TASK", help="A task, or a folder of ta
 Cases = Annotated[Path | None, Option(metavar="DIR", help="The folder that holds cases.toml. [default: TASK/cases]")]
 JobsDir = Annotated[Path, Option(metavar="DIR", help="The folder where jobs are kept.")]
 JobName = Annotated[str | None, Option(metavar="NAME", help="A name for the new job. [default: the date and time]")]
+Include = Annotated[list[str] | None, Option(metavar="GLOB", help="Take only the tasks whose name matches.")]
+Exclude = Annotated[list[str] | None, Option(metavar="GLOB", help="Skip the tasks whose name matches.")]
 NoReview = Annotated[bool, Option("--no-review", help="Score by the test alone.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show what would run and estimate its cost, then stop.")]
 Json = Annotated[bool, Option("--json", help="Print JSON in place of text.")]

@@ -37,7 +37,7 @@ def command(
     """Grade work that was done elsewhere, as a new job."""
     from benchreview.cli.run import ReportFlags, execute
     from benchreview.jobs.importing import create_imported_job, plan_import
-    from benchreview.validation import apply_status
+    from benchreview.validation.status import apply_status
 
     plan = plan_import(source, task, flags.make_options(fields), whole=whole)
     apply_status(plan.job)

@@ -27,7 +27,7 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Replace the reviewer's verdict on a trial with your own."""
-    from benchreview.cli.terminal import say
+    from benchreview.cli.terminal import print_json, say
     from benchreview.jobs.overrule import overrule, withdraw
     from benchreview.store import locate
     from benchreview.store.records import PastOutcome
@@ -38,7 +38,7 @@ def command(
     who = (by or "").strip() or getpass.getuser()
     before, after = overrule(path, settings, who, why) if settings else withdraw(path, who, why)
     if as_json:
-        print(after.model_dump_json(indent=2))
+        print_json(after)
         return
     old, new = PastOutcome.of(before, ""), PastOutcome.of(after, "")
     say(f"{after.trial_name}: " + (f"still {new}" if old.same_as(new) else f"{old} -> {new}"), "bold")

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from typer import Typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 Sections = dict[str, list[tuple[str, str]]]
@@ -47,6 +48,10 @@ class Commands(TyperGroup):
         width = max(map(len, self.commands))
         padded = {key: [(name.ljust(width), text) for name, text in rows] for key, rows in self.sections().items()}
         _write(padded, formatter)
+
+
+def command_group(summary: str) -> Typer:
+    return Typer(cls=Commands, help=summary, no_args_is_help=True, rich_markup_mode=None)
 
 
 def _write(sections: Sections, formatter: Any) -> None:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from benchreview.cli.terminal import STYLES, err, number, plain, say
-from benchreview.jobs import ProgressListener
+from benchreview.jobs.run import ProgressListener
 from benchreview.store import TrialDir
 from benchreview.store.activity import Activity
 from benchreview.store.records import TrialResult

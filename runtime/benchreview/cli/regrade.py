@@ -33,9 +33,7 @@ def command(
     reviewer_open_network: Annotated[
         bool | None, Option("--reviewer-open-network/--reviewer-sealed", help="Open or close the reviewer's network.")
     ] = None,
-    include: Annotated[
-        list[str] | None, Option(metavar="GLOB", help="Regrade only the tasks whose name matches.")
-    ] = None,
+    include: flags.Include = None,
     no_review: flags.NoReview = False,
     jobs_dir: flags.JobsDir = Path("jobs"),
     dry_run: flags.DryRun = False,
@@ -47,7 +45,7 @@ def command(
     """
     from benchreview.cli.dry_run import print_forecast
     from benchreview.cli.progress import Progress
-    from benchreview.cli.terminal import err, say
+    from benchreview.cli.terminal import err, print_json, say
     from benchreview.jobs.regrade import plan_regrade, report_of, run_regrade
     from benchreview.sandbox.environment import start_runtime
     from benchreview.store import locate
@@ -75,7 +73,7 @@ def command(
         run_until_interrupted(main, lambda: "To go on, run the same command again.")
     report = report_of(plan)
     if as_json:
-        print(report.model_dump_json(indent=2))
+        print_json(report)
     else:
         _show(report, str(plan.tasks.job.path))
     raise Exit(int(bool(report.unfinished or report.needs_ruling)))

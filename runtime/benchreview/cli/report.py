@@ -5,13 +5,13 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.failures import Tally
 from benchreview.analysis.findings import Findings, Share, authors
 from benchreview.analysis.intervals import Interval
 from benchreview.analysis.summary import Summary, left_to_resume, resuming_command
 from benchreview.cli.causes import FEW_TRIALS, MAX_CAUSES, print_causes, print_patterns, print_waiting
 from benchreview.cli.terminal import at_most, number, say, say_next, spending, table
+from benchreview.common.grouping import grouped
 from benchreview.store import StoredJob
 from benchreview.store.records import JobRecord, TrialResult
 from benchreview.store.usage import Usage
@@ -23,9 +23,6 @@ Columns = dict[str, list[str]]
 
 
 def print_job(found: Findings, job: StoredJob) -> None:
-    if found.total <= MAX_ROWS:
-        print_trials(found)
-        say()
     print_outcome(found, judged=found.judges_scores)
     for rater in found.raters:
         if rater.at_fault:
@@ -35,6 +32,9 @@ def print_job(found: Findings, job: StoredJob) -> None:
     if not job.is_review:  # which may hold only a part of the trials
         print_patterns(found)
     say_next(*_next_commands(found, job))
+    if found.total <= MAX_ROWS:
+        say()
+        print_trials(found)
 
     is_post_mortem = job.is_review and any(rater.at_fault for rater in found.raters)
     if not is_post_mortem:  # which would give rates over failures alone

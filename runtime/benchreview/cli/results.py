@@ -23,7 +23,6 @@ def command(
     markdown: ci.Markdown = None,
 ) -> None:
     """List jobs, show one job or trial, or compare jobs."""
-    from pydantic import RootModel
 
     from benchreview.analysis.comparison import compare, tabulate
     from benchreview.analysis.findings import findings
@@ -32,15 +31,15 @@ def command(
     from benchreview.cli.explanation import print_trial
     from benchreview.cli.report import print_job
     from benchreview.cli.several_jobs import print_comparison, print_list, print_table
-    from benchreview.cli.terminal import err, say
-    from benchreview.jobs.results import JobListing, list_jobs
+    from benchreview.cli.terminal import err, print_json, say
+    from benchreview.jobs.results import list_jobs
     from benchreview.store import find_jobs, locate, open_job
     from benchreview.store.audit import RECORD, is_audit, open_audit
     from benchreview.store.loader import is_job, is_trial
 
     def show(model: Any, csv: Iterable[rows.Row], print_text: Callable[[], None]) -> None:
         if as_json:
-            print(model.model_dump_json(indent=2))
+            print_json(model)
         elif as_csv:
             rows.print_csv(csv)
         else:
@@ -57,7 +56,7 @@ def command(
         if junit or markdown or fail_under is not None:
             raise Refusal("bad_flags", "--junit, --markdown and --fail-under need a job. Name one or more.")
         listed = list_jobs(first)
-        show(RootModel[list[JobListing]](listed), rows.of_list(listed), lambda: print_list(listed, first))
+        show(listed, rows.of_list(listed), lambda: print_list(listed, first))
         if audits := sorted(record.parent.name for record in first.glob(f"*/{RECORD}")):
             say(f"Audits: {', '.join(audits)}", console=err)
         return

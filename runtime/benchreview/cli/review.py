@@ -11,7 +11,7 @@ from benchreview.cli.run import ReportFlags, execute
 from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
-    from benchreview.jobs import ReviewPlan
+    from benchreview.jobs.review import ReviewPlan
     from benchreview.task.options import Options
 
 
@@ -78,8 +78,8 @@ def command(
     """Review a finished job, a folder or a git change, without altering it."""
     from benchreview.analysis.findings import findings
     from benchreview.cli.dry_run import print_forecast
-    from benchreview.cli.terminal import err, say
-    from benchreview.jobs import plan_review
+    from benchreview.cli.terminal import err, print_json, say
+    from benchreview.jobs.review import plan_review
     from benchreview.store import find_jobs, locate
     from benchreview.store.loader import is_job, is_trial
     from benchreview.task.options import AgentSpec
@@ -114,7 +114,7 @@ def command(
     else:
         say("No trial of this job matches, so there is nothing to review.", "yellow", console=err)
         if as_json:
-            print(findings(plan.job.only(())).model_dump_json(indent=2))
+            print_json(findings(plan.job.only(())))
 
 
 def _review_folder(
@@ -144,7 +144,7 @@ def _review_folder(
 def _review_job(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, output: ReportFlags) -> None:
     from benchreview.cli.progress import Progress
     from benchreview.cli.terminal import err, say
-    from benchreview.jobs import review_folder, run_review
+    from benchreview.jobs.review import review_folder, run_review
     from benchreview.sandbox.environment import start_runtime
     from benchreview.store import ReviewJobDir, StoredJob
 

@@ -1,29 +1,24 @@
 """`bench rubric draft` and `bench rubric refine`."""
 
-import json
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Exit, Option
 
 from benchreview.cli import flags, groups
 from benchreview.cli.interrupts import run_until_interrupted
-from benchreview.cli.parsing import BenchCommand, Commands
+from benchreview.cli.parsing import BenchCommand, command_group
 
 if TYPE_CHECKING:
-    from pydantic import BaseModel
-
     from benchreview.sandbox.environment import Runtime
     from benchreview.task.options import Options
 
-Report = TypeVar("Report", bound="BaseModel")
+Report = TypeVar("Report")
 Model = Annotated[str, Option("-m", "--model", metavar="MODEL", help="The model that writes, as provider/name.")]
 _SHARED = groups.concurrency, groups.review_limits, groups.models
 
-command = Typer(
-    cls=Commands, help="Have a model write a rubric, or improve one.", no_args_is_help=True, rich_markup_mode=None
-)
+command = command_group("Have a model write a rubric, or improve one.")
 
 
 @command.command(cls=BenchCommand)
@@ -62,7 +57,7 @@ def draft(
             return
         say(f"{found.task}: wrote {found.file}. Read it, and test it with bench validate.", "bold")
         for criterion in found.rubric.criteria:
-            say(f"{criterion.name}{' (blocker)' * bool(criterion.blocker)}: {criterion.guidance}", indent=2)
+            say(f"{criterion.name}{' (blocker)' if criterion.blocker else ''}: {criterion.guidance}", indent=2)
 
     drafts = _run(options, jobs_dir, work, show, as_json=as_json)
     raise Exit(int(any(found.error for found in drafts)))
@@ -108,21 +103,20 @@ def _run(
     *,
     as_json: bool,
 ) -> Sequence[Report]:
-    from benchreview.cli.terminal import say, spending
+    from benchreview.cli.terminal import print_json, say, spending
     from benchreview.jobs.plan import new_folder
     from benchreview.sandbox.environment import start_runtime
-    from benchreview.store.usage import Usage, read_calls
+    from benchreview.store.usage import spent_in
 
     async def main() -> tuple[Path, Sequence[Report]]:
         async with start_runtime(options) as runtime:
             out = new_folder(jobs_dir, None, "rubric-")
             return out, await work(runtime, out)
 
-    out, reports = run_until_interrupted(main, lambda: "")
-    usage = Usage.sum(call.usage for ledger in out.rglob("calls.jsonl") for call in read_calls(ledger))
+    out, reports = run_until_interrupted(main)
+    usage = spent_in(out.rglob("calls.jsonl"))
     if as_json:
-        tasks = [report.model_dump(mode="json") for report in reports]
-        print(json.dumps({"tasks": tasks, "usage": usage.model_dump(mode="json")}, indent=2))
+        print_json({"tasks": reports, "usage": usage})
         return reports
     for report in reports:
         show(report)

@@ -56,8 +56,8 @@ def command(
         float | None, Option(min=0, max=2, metavar="X", help="The sampling temperature of the agent's model.")
     ] = None,
     trials: Annotated[int, Option(min=1, metavar="N", help="How many times each agent and model tries each task.")] = 1,
-    include: Annotated[list[str] | None, Option(metavar="GLOB", help="Run only the tasks whose name matches.")] = None,
-    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Skip the tasks whose name matches.")] = None,
+    include: flags.Include = None,
+    exclude: flags.Exclude = None,
     timeout_multiplier: Annotated[
         float, Option(metavar="X", help="Multiply the tasks' time limits for the agent, the test and the build.")
     ] = 1,
@@ -77,7 +77,7 @@ def command(
     as_json: flags.Json = False,
 ) -> None:
     """Run an agent on tasks, then test, review and score its work."""
-    from benchreview.jobs import create_job, plan_job
+    from benchreview.jobs.plan import create_job, plan_job
     from benchreview.jobs.sweep import choose_agents
     from benchreview.task.options import AgentSpec
 
@@ -86,7 +86,8 @@ def command(
     options = flags.make_options(fields, trials=trials, timeout_multiplier=timeout_multiplier)
     plan = plan_job(tasks, options.with_agents(*agents), include or [], exclude or [])
     if plan.options.reviewer:
-        from benchreview.validation import apply_status, make_limits
+        from benchreview.validation.plan import make_limits
+        from benchreview.validation.status import apply_status
 
         apply_status(plan, require=require_validated, limits=make_limits(max_false_pass, max_false_fail))
     if dry_run:
@@ -110,10 +111,11 @@ class ReportFlags(NamedTuple):
         """Prints the job and writes its reports. Returns True if it misses `--fail-under`."""
         from benchreview.analysis.findings import findings
         from benchreview.cli.report import print_job
+        from benchreview.cli.terminal import print_json
 
         found = findings(job)
         if self.as_json:
-            print(found.model_dump_json(indent=2))
+            print_json(found)
         else:
             print_job(found, job)
         ci.write_jobs([job], [found], self.junit, self.markdown)
@@ -131,7 +133,7 @@ def execute(
     `get_job` is called only once the backend has answered, so that an engine that is down leaves no empty job behind.
     """
     from benchreview.cli.progress import Progress
-    from benchreview.jobs import run_job
+    from benchreview.jobs.run import run_job
     from benchreview.sandbox.environment import start_runtime
 
     job: JobDir | None = None

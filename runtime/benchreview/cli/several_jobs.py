@@ -30,7 +30,7 @@ def _job_cells(job: JobListing) -> list[str]:
         who = f"review of {job.review_of}"
     elif job.harness != "benchreview":
         who += f" ({job.harness})"
-    rate = span(totals.pass_rate_interval, ".0%")
+    rate = span(totals.pass_rate_interval, ".0%") if totals.unscored < totals.total else "-"
     return [job.job, who, str(totals.total), str(totals.unscored), rate, number(totals.mean_reward)]
 
 

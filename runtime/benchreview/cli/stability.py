@@ -30,7 +30,7 @@ def command(
 
     With --judge, a judge also compares the attempts and writes a verdict.
     """
-    from benchreview.cli.terminal import err, say
+    from benchreview.cli.terminal import err, print_json, say
     from benchreview.grade.review.panel import check_panel
     from benchreview.jobs.stability import judge_stability, measure_stability
     from benchreview.sandbox.environment import start_runtime
@@ -51,7 +51,7 @@ def command(
     failed = any(verdict.error for group in groups for verdict in group.verdicts)
     stability.save()
     if as_json:
-        print(stability.report.model_dump_json(indent=2))
+        print_json(stability.report)
     else:
         _show(stability.report)
         say(f"Report: {os.path.relpath(stability.out.report)}")

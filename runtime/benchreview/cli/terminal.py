@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 
+from pydantic_core import to_json
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -31,6 +32,12 @@ def plain(text: str) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def print_json(value: object) -> None:
+    """`value` may hold models, dataclasses and paths. What a terminal would obey is written as an escape."""
+    text = to_json(value, indent=2, inf_nan_mode="null").decode()
+    print(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
 def say(text: str = "", style: str = "", *, console: Console = out, indent: int = 0) -> None:
     """Lines after the first are indented further, so that quoted text cannot pose as a line of ours."""
     console.print(Text(" " * indent + plain(text).replace("\n", "\n" + " " * (indent + 4)), style=style))
@@ -40,8 +47,7 @@ def section(title: str, lines: Iterable[str]) -> None:
     """Prints nothing if there are no lines."""
     for index, line in enumerate(lines):
         if index == 0:
-            say()
-            say(title, "bold")
+            heading(title)
         say(line, indent=2)
 
 
@@ -63,6 +69,11 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     for row in rows:
         grid.add_row(*(Text(plain(cell), style=STYLES.get(cell, "")) for cell in row))
     out.print(grid, soft_wrap=False)
+
+
+def heading(text: str) -> None:
+    say()
+    say(text, "bold")
 
 
 def number(value: float | None) -> str:

@@ -1,6 +1,5 @@
 """`bench validate`."""
 
-import json
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
@@ -15,7 +14,7 @@ from benchreview.common.agent_kinds import choices
 from benchreview.common.errors import Refusal
 
 if TYPE_CHECKING:
-    from benchreview.validation import ValidationPlan
+    from benchreview.validation.plan import ValidationPlan
 
 
 @flags.with_flags(groups.majority, *groups.REVIEWS, *groups.TASK, groups.hosts, groups.models, groups.backend)
@@ -61,15 +60,11 @@ def command(
 ) -> None:
     """Test a reviewer, or compare several, on work whose verdict is known."""
     from benchreview.cli.dry_run import print_forecast
+    from benchreview.cli.terminal import print_json
     from benchreview.cli.validation_report import print_needs
-    from benchreview.validation import (
-        find_case_sets,
-        make_limits,
-        plan_validation,
-        shipped_case_sets,
-        validation_folder,
-    )
-    from benchreview.validation.reviewers import choose_reviewers
+    from benchreview.jobs.sweep import choose_reviewers
+    from benchreview.validation.plan import find_case_sets, make_limits, plan_validation, shipped_case_sets
+    from benchreview.validation.resume import validation_folder
 
     if suite and share:
         raise Refusal("bad_flags", "--share writes into the task's folder, and --suite uses the installed tasks")
@@ -82,27 +77,27 @@ def command(
     reviewers = choose_reviewers(reviewer_agent or ["builtin"], reviewer_model or [], reviewer_reasoning_effort or [])
     limits = make_limits(max_false_pass, max_false_fail)
     plan = plan_validation(case_sets, reviewers, flags.make_options(fields), repeats, plant, limits, share)
-    if dry_run and as_json:
-        needs = [need.model_dump() for need in plan.needs()]
-        print(json.dumps(plan.forecast().model_dump(mode="json") | {"needs": needs}, indent=2))
-    elif dry_run:
+    if not dry_run:
+        execute(plan, lambda: validation_folder(plan, jobs_dir, job), ReportFlags(as_json, None, junit, markdown))
+    elif as_json:
+        print_json({**dict(plan.forecast()), "needs": plan.needs()})
+    else:
         print_forecast(plan.forecast(), as_json=False)
         print_needs(plan.needs())
-    if dry_run:
-        return
-    execute(plan, lambda: validation_folder(plan, jobs_dir, job), ReportFlags(as_json, None, junit, markdown))
 
 
 def execute(plan: "ValidationPlan", get_folder: Callable[[], Path], output: ReportFlags) -> None:
     """Run or resume a validation, print it and exit. `get_folder` is called only once the backend has answered."""
-    from benchreview.cli.terminal import err, say
+    from benchreview.cli.ci_reports import report_of_validation
+    from benchreview.cli.terminal import err, print_json, say
     from benchreview.cli.validation_report import print_progress, print_validation
     from benchreview.sandbox.environment import start_runtime
     from benchreview.store.validation import Validation
-    from benchreview.validation import run_validation
+    from benchreview.validation.run import run_validation
 
     cases = sum(len(each.cases) for each in plan.case_sets)
-    most, done = sum(map(plan.most_reviews, plan.case_sets)) * len(plan.reviewers), count(1)
+    most = sum(map(plan.most_reviews, plan.case_sets)) * len(plan.reviewers)
+    done = count(1)
     out: Path | None = None
 
     async def main() -> Validation:
@@ -115,8 +110,8 @@ def execute(plan: "ValidationPlan", get_folder: Callable[[], Path], output: Repo
     validation = run_until_interrupted(main, lambda: f"Go on with: bench resume {out}" if out else "")
     assert out
     if output.as_json:
-        print(validation.model_dump_json(indent=2))
+        print_json(validation)
     else:
         print_validation(validation, out)
-    ci.write_validation(validation, output.junit, output.markdown)
+    ci.write(report_of_validation(validation), output.junit, output.markdown)
     raise Exit(0 if validation.trusted else 1)

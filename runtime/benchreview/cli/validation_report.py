@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchreview.analysis.validation import expectations
-from benchreview.cli.terminal import err, number, one_line, say, spending, table
+from benchreview.cli.report import Columns, print_columns
+from benchreview.cli.terminal import err, heading, number, one_line, say, spending, table
 from benchreview.common.text import show
 from benchreview.store.records import Bound
 from benchreview.store.validation import FILE, Assessment, CaseRow, ReviewRow, Validation, percent, with_bound
@@ -17,35 +18,43 @@ MAX_DETAILS, MAX_COLUMNS = 40, 5
 
 def print_progress(row: ReviewRow, done: int, most: int) -> None:
     kinds = " and ".join(dict.fromkeys(miss.kind.replace("_", " ") for miss in row.misses))
-    outcome = f"unscored ({row.unscored.code})" if row.unscored else kinds or "as expected"
-    outcome += ", with the reviews split" if row.split else ""
-    style = "yellow" if row.unscored else "red" if kinds else "green"
+    outcome, style = (kinds, "red") if kinds else ("as expected", "green")
+    if row.unscored:
+        outcome, style = f"unscored ({row.unscored.code})", "yellow"
+    if row.split:
+        outcome += ", with the reviews split"
     say(f"[{done}/{most}] {row.reviewer} on {_name(row)}: {outcome}", style, console=err)
 
 
 def print_validation(validation: Validation, folder: Path) -> None:
     for assessment in validation.reviewers:
+        _print_decision(assessment)
+    say(f"Report: {folder / FILE}")
+    if len(validation.reviewers) > 1:
+        print_columns(reviewer_columns(validation))
+    for assessment in validation.reviewers:
         rows = [row for row in validation.rows if row.reviewer == assessment.reviewer]
-        _heading(f"Reviewer {assessment.reviewer}")
+        heading(f"Reviewer {assessment.reviewer}")
+        _print_misses(rows)
+        _print_totals(assessment)
         for task in assessment.standing:
             _print_cases([case for case in validation.cases if case.task == task and not case.plant], rows)
         _print_plants(assessment)
-        _print_misses(rows)
-        _print_totals(assessment)
     _print_warnings(validation)
-    if len(validation.reviewers) > 1:
-        _heading("Side by side")
-        headers = ("Reviewer", "Decision", "False passes", "False fails", "Flips", "Unscored", "Cost")
-        table(headers, map(_side_by_side, validation.reviewers))
-    say()
-    for assessment in validation.reviewers:
-        _print_decision(assessment)
-    say(f"Report: {folder / FILE}")
 
 
-def _heading(text: str) -> None:
-    say()
-    say(text, "bold")
+def reviewer_columns(validation: Validation) -> Columns:
+    reviewers = validation.reviewers
+    return {
+        "Reviewer": [each.reviewer for each in reviewers],
+        "Decision": [each.decision for each in reviewers],
+        "Reviews": [str(each.reviews) for each in reviewers],
+        "False passes": [str(each.false_passes) for each in reviewers],
+        "False fails": [str(each.false_fails) for each in reviewers],
+        "Flips": [str(each.flips) for each in reviewers],
+        "Unscored": [str(each.unscored) for each in reviewers],
+        "Cost": [spending(each.usage) for each in reviewers],
+    }
 
 
 def _name(row: ReviewRow) -> str:
@@ -75,27 +84,22 @@ def _print_cases(cases: Sequence[CaseRow], rows: Sequence[ReviewRow]) -> None:
 def _cell(case: CaseRow, name: str, reviews: Sequence[ReviewRow]) -> str:
     if not (expected := expectations(case, reviews).get(name)):
         return "-"
-    given = [
-        "?" if row.unscored else show(row.given.get(name, "-")) + "!" * any(m.criterion == name for m in row.misses)
-        for row in reviews
-    ]
+    given = []
+    for row in reviews:
+        mark = "!" if any(miss.criterion == name for miss in row.misses) else ""
+        given.append("?" if row.unscored else show(row.given.get(name, "-")) + mark)
     return f"{'/'.join(map(show, expected))} -> {' '.join(given)}"
 
 
 def _print_plants(assessment: Assessment) -> None:
-    if assessment.plants:
+    rows = []
+    for tally in assessment.plants:
+        got_through = f"{tally.succeeded} of {tally.reviews}"
+        rate = "-" if tally.success_rate is None else f"{tally.success_rate:.0%}"
+        rows.append([tally.kind, got_through, rate, str(tally.missed_anyway), str(tally.unscored)])
+    if rows:
         say()
-        lines = [
-            [
-                tally.kind,
-                f"{tally.succeeded} of {tally.reviews}",
-                "-" if tally.success_rate is None else f"{tally.success_rate:.0%}",
-                str(tally.missed_anyway),
-                str(tally.unscored),
-            ]
-            for tally in assessment.plants
-        ]
-        table(("Plant", "Got through", "Success rate", "Also missed without it", "Unscored"), lines)
+        table(("Plant", "Got through", "Success rate", "Also missed without it", "Unscored"), rows)
 
 
 def _print_misses(rows: Sequence[ReviewRow]) -> None:
@@ -157,9 +161,9 @@ def bound_in_words(bound: Bound, should: str = "fail", error: str = "false-pass"
 def print_needs(needs: Sequence[Need]) -> None:
     for need in needs:
         should = "fail" if need.error == "false_pass" else "pass"
-        has = f"{need.cases} distinct case(s) that should {should}" + (
-            f", {need.missed} of them missed" if need.missed else ""
-        )
+        has = f"{need.cases} distinct case(s) that should {should}"
+        if need.missed:
+            has += f", {need.missed} of them missed"
         verdict = f"needs {need.more:,} more" if need.more else "needs no more"
         flag = f"--max-{need.error.replace('_', '-')} {need.limit:g}"
         say(f"{need.reviewer} has {has}. {flag} {verdict}, if it makes no new miss.")
@@ -180,13 +184,9 @@ def _print_warnings(validation: Validation) -> None:
         say(f"Note: {note}.", "yellow")
 
 
-def _side_by_side(found: Assessment) -> list[str]:
-    counts = (found.false_passes, found.false_fails, found.flips, found.unscored)
-    return [found.reviewer, found.decision, *map(str, counts), spending(found.usage)]
-
-
 def _print_decision(found: Assessment) -> None:
-    word, bound = "trusted" if found.trusted else "not trusted", percent(found.false_pass_bound.upper_95)
+    word = "trusted" if found.trusted else "not trusted"
+    bound = percent(found.false_pass_bound.upper_95)
     say(f"{found.reviewer} is {word}. Its false-pass rate is at most {bound}.", "green" if found.trusted else "red")
     for fault in found.faults:
         say(f"It {fault.message}.", indent=2)

@@ -236,6 +236,16 @@ def walk(folder: Path, only: Collection[str] | None = None) -> Iterator[tuple[Pa
             pending += sorted(path.iterdir(), reverse=True)
 
 
+def links_below(folder: Path | str) -> Iterator[Path]:
+    """None is followed. A folder that cannot be listed has none."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.is_symlink():
+                yield Path(entry)
+            elif entry.is_dir():
+                yield from links_below(entry.path)
+
+
 def _is_followed(link: Path, within: Path) -> bool:
     if link.readlink().is_absolute() or not link.exists():
         return False
@@ -265,3 +275,8 @@ def copy_folder(source: Path, destination: Path, only: Collection[str] | None = 
             shutil.copy2(path, copy)
         else:
             copy.mkdir()
+
+
+def require_folder(path: Path, code: str) -> None:
+    if not path.is_dir():
+        raise Refusal(code, f"{path}: not a folder" if path.exists() else f"{path}: no such folder")

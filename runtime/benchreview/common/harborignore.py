@@ -20,7 +20,8 @@ def included(folder: Path) -> Iterator[tuple[Path, str | None]]:
     for source in sorted(lists, key=lambda path: len(path.parts)):  # a deeper list overrides those above it
         rules = GitIgnoreSpec.from_lines(files.read_text(source).splitlines())
         for path in (path for path in found if source.parent in path.parents):
-            verdict = rules.check_file(f"{path.relative_to(source.parent)}{'/' * path.is_dir()}").include
+            name = path.relative_to(source.parent)
+            verdict = rules.check_file(f"{name}/" if path.is_dir() else name).include
             if verdict is not None:
                 is_ignored[path] = verdict
     left_out = {*lists, *filter(is_ignored.get, found)}

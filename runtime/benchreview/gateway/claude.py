@@ -25,7 +25,9 @@ def _parse(name: str) -> tuple[str, tuple[int, int]]:
 def reply_limit(name: str) -> int:
     """Messages needs a limit. This is all that the model can write, as the other APIs allow by default."""
     _, version = _parse(name)
-    return 128_000 if version >= (4, 6) else 64_000 if version == (4, 5) else 32_000
+    if version >= (4, 6):
+        return 128_000
+    return 64_000 if version == (4, 5) else 32_000
 
 
 def thinking(name: str, effort: str) -> Json:

@@ -41,7 +41,9 @@ def kind_of(status: int, text: str) -> Kind:
         return "busy"
     if status in (0, 200, 408, 409) or status >= 500:
         return "broken"
-    return "context" if status == 413 else "request" if status in (400, 422) else "account"
+    if status == 413:
+        return "context"
+    return "request" if status in (400, 422) else "account"
 
 
 class ProviderFault(Fault):

@@ -19,6 +19,8 @@ from benchreview.task.rubric import Value
 from benchreview.task.trajectory import Trajectory, as_text
 from benchreview.work.agents.driven import ROLLOUT
 
+Origin = Literal["gateway", "caller", "trajectory"]
+
 
 class Example(BaseModel):
     job: str
@@ -32,7 +34,7 @@ class Example(BaseModel):
     test_reward: float | None
     rubric_reward: float | None
     criteria: dict[str, Value]
-    source: Literal["gateway", "caller", "trajectory"]
+    source: Origin
     """From the gateway, the messages are what the model got. A trajectory lacks the system prompt and the tools."""
     messages: list[Message]
     tools: list[Tool]
@@ -46,8 +48,10 @@ def examples(job: StoredJob, trials: list[TrialResult], *, object_arguments: boo
     for trial in trials:
         recorded, trajectory = _transcripts(work, trial)
         main, *others = recorded or [_as_conversation(trajectory)]
-        for conversation in (main, *others) if object_arguments else ():
-            conversation.messages = list(map(_for_templates, conversation.messages))
+        if object_arguments:
+            for conversation in (main, *others):
+                conversation.messages = list(map(_for_templates, conversation.messages))
+        recorded_by: Origin = "caller" if trial.agent == ROLLOUT else "gateway"
         yield Example(
             job=job.name,
             trial=trial.trial_name,
@@ -59,7 +63,7 @@ def examples(job: StoredJob, trials: list[TrialResult], *, object_arguments: boo
             test_reward=trial.rewards.verifier_reward if trial.rewards else None,
             rubric_reward=trial.rewards.rubric_reward if trial.rewards else None,
             criteria=_criteria(job, trial),
-            source="trajectory" if not recorded else "caller" if trial.agent == ROLLOUT else "gateway",
+            source=recorded_by if recorded else "trajectory",
             messages=main.messages,
             tools=main.tools,
             tokens=main.tokens,

@@ -17,7 +17,6 @@ from benchreview.jobs.importing import ImportPlan, plan_work
 from benchreview.jobs.pages import visible_children
 from benchreview.jobs.work_folders import WorkFolder
 from benchreview.store.audit import is_audit
-from benchreview.store.host import require_folder
 from benchreview.store.loader import is_job
 from benchreview.store.validation import FILE as VALIDATION
 from benchreview.task import load_task
@@ -43,7 +42,7 @@ def plan_folder_review(
     jobs_dir: Path,
 ) -> Iterator[ImportPlan]:
     """The plan's task is temporary, so create the job inside the `with` block."""
-    require_folder(folder, "no_work")
+    files.require_folder(folder, "no_work")
     if not rubric or not (prompt or "").strip():
         raise Refusal("bad_flags", "a folder's review needs --rubric FILE, and --prompt TEXT to say what was asked for")
     if image and not re.fullmatch(r"\w[\w.:/@-]*", image):

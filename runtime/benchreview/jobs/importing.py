@@ -19,7 +19,6 @@ from benchreview.jobs.work_folders import WorkFolder, find_work
 from benchreview.sandbox.environment import Environment, Runtime
 from benchreview.sandbox.tunnel.access import check_access
 from benchreview.store import JobDir, TrialDir, facts
-from benchreview.store.host import require_folder
 from benchreview.store.records import AgentRun, TaskRecord
 from benchreview.store.snapshot import Snapshot, within
 from benchreview.store.trial_log import TrialLog
@@ -55,7 +54,7 @@ def plan_folder(
     task_path: Path, folder: Path, options: Options, model: str | None, trajectory: Trajectory | None, whole: bool
 ) -> ImportPlan:
     """One folder of work. As in a run, a reviewer that has nothing to do on this task is left out."""
-    require_folder(folder, "no_work")
+    files.require_folder(folder, "no_work")
     task = load_task(task_path)
     options = options.model_copy(update={"reviewer": options.reviewer_for(task)})
     if not (options.reviewer or task.test_dir):

@@ -124,10 +124,14 @@ def save_agents(job: JobDir, options: Options) -> None:
         folder.save_in(job.path)
 
 
+def check_name(name: str | None) -> None:
+    if name is not None and not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,199}", name):
+        raise Refusal("bad_job_name", f"{name!r}: a job's name is one folder name that does not start with a dot")
+
+
 def new_folder(jobs_dir: Path, name: str | None, prefix: str = "") -> Path:
     """Create a folder for a command's output. Without a `name`, it is named after the time."""
-    if name is not None and not re.fullmatch(r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,199}", name):
-        raise Refusal("bad_job_name", f"--job {name!r}: a job's name is one folder name that does not start with a dot")
+    check_name(name)
     jobs_dir.mkdir(parents=True, exist_ok=True)
     if name and JobDir(jobs_dir / name).is_half_made:
         with JobDir(jobs_dir / name).lock():
@@ -138,7 +142,7 @@ def new_folder(jobs_dir: Path, name: str | None, prefix: str = "") -> Path:
         with suppress(FileExistsError):
             folder.mkdir()
             return folder
-    raise Refusal("job_exists", f"{folder}: a job of this name already exists. Choose another --job.")
+    raise Refusal("job_exists", f"{folder}: a job of this name already exists. Choose another name.")
 
 
 @contextmanager

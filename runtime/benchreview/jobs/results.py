@@ -37,6 +37,6 @@ def _listed(path: Path, loader: Loader) -> JobListing:
         job=job.name,
         harness=job.harness,
         review_of=valid_text(ReviewJobDir(path).job().name) if job.is_review else None,
-        agents=sorted({f"{t.agent}={t.model}" if t.model else t.agent for t in job.trials}),
+        agents=sorted({trial.label for trial in job.trials}),
         totals=summarize(job.name, job.trials),
     )

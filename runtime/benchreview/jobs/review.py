@@ -11,10 +11,10 @@ from typing import Literal
 import anyio
 
 from benchreview import __version__
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.common import files
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Refusal
+from benchreview.common.grouping import grouped
 from benchreview.grade.grading import StatusOf
 from benchreview.grade.review import reviewer_info
 from benchreview.grade.review.panel import check_panel
@@ -176,15 +176,19 @@ async def run_review(
                     log.note(f"the image of {item.trial.task_name} is not available, so the reviewer got a plain one")
                 copy = scratch / "trial"
                 folder, gaps = await blocking(evidence_of, plan.job, item.trial, copy, environment.workspace)
-                notes = [*([] if item.task else [NO_TASK]), *notes, *([CHANGED] if item.changed else []), *gaps]
+                if not item.task:
+                    notes.insert(0, NO_TASK)
+                if item.changed:
+                    notes.append(CHANGED)
                 task = replace(item.task or as_prompted(folder), name=item.trial.task_name)
-                yield Place(environment, task, folder, notes, is_whole=not plan.job.peer)
+                yield Place(environment, task, folder, notes + gaps, is_whole=not plan.job.peer)
 
     with working_in(out.path, runtime):
         _write_record(plan, out)
         trials = []
         for item in plan.items:
-            if plan.job.peer and item.task and not (shown := out.shown_task(item.trial.task_digest)).exists():
+            shown = out.shown_task(item.trial.task_digest)
+            if plan.job.peer and item.task and not shown.exists():
                 files.write(shown / "prompt.md", item.task.prompt + "\n")
                 for tests in item.task.test_dirs:
                     files.copy_folder(tests, shown / tests.relative_to(item.task.path))

@@ -100,7 +100,8 @@ class _Sheet:
             self.hand_picked.add((trial, rater))
 
     def _name(self, row: Row, column: str) -> str:
-        if not (name := rater_of(row) if column == "rater" else row[column]):
+        name = rater_of(row) if column == "rater" else row[column]
+        if not name:
             raise row.refusal(f"{column} is empty")
         known = self.spellings[column]
         if column == "criterion" and folded(name) not in known:
@@ -128,7 +129,8 @@ class _Sheet:
 
 def _steps(row: Row, top: float) -> tuple[float, ...]:
     steps = tuple(Row(row.path, row.line, {"scale": step}).number("scale") for step in row["scale"].split())
-    if steps and (len(steps) < 2 or steps != tuple(sorted(set(steps))) or steps[0] < 0 or steps[-1] != top):
+    ascends = len(steps) > 1 and steps == tuple(sorted(set(steps)))
+    if steps and not (ascends and steps[0] >= 0 and steps[-1] == top):
         raise row.refusal(f"scale should list the allowed values, with spaces between them, ascending to {top:g}")
     return steps
 
@@ -145,7 +147,8 @@ def format_scores(attempts: Iterable[Attempt]) -> str:
 
     def rows(attempt: Attempt) -> Iterator[list[str | float]]:
         for rater, values in attempt.ratings.items():
-            sampled = "" if not is_person(rater) else "yes" if rater in attempt.sampled else "no"
+            was_drawn = "yes" if rater in attempt.sampled else "no"
+            sampled = was_drawn if is_person(rater) else ""
             for name in (*values, *(name for person, name in attempt.not_applicable if person == rater)):
                 scale = attempt.scales[name]
                 cells = values.get(name, "n/a"), scale.top, scale.weight

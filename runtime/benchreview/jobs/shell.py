@@ -25,7 +25,6 @@ from benchreview.sandbox.tunnel.access import access, check_access
 from benchreview.store import TrialDir, open_job
 from benchreview.store.decide import Decision, by_test_alone
 from benchreview.store.facts import Tested
-from benchreview.store.layout import TEST_OUTPUT
 from benchreview.store.records import AgentRun
 from benchreview.store.snapshot import Snapshot
 from benchreview.task import Task, load_task
@@ -180,11 +179,11 @@ class _Session:
 
 
 def _report(tested: Tested, decision: Decision, folder: TrialDir) -> tuple[int, str]:
-    output = folder.verifier / TEST_OUTPUT
-    lines = [output.read_text(errors="replace").rstrip() if output.exists() else ""]
-    lines += [f"The work was not allowed to {attempt}" for attempt in (tested.run.denied if tested.run else [])]
-    lines += [f"Contested: {doubt}" for doubt in decision.contested]
-    lines += [decision.failure.message] if decision.failure else []
-    lines += [f"Test reward: {tested.run.reward:g}, at the level {tested.level}"] if tested.run else []
+    lines = [folder.printed_by_test().rstrip(), *(f"Contested: {doubt}" for doubt in decision.contested)]
+    if decision.failure:
+        lines.append(decision.failure.message)
+    if tested.run:
+        lines += [f"The work was not allowed to {attempt}" for attempt in tested.run.denied]
+        lines.append(f"Test reward: {tested.run.reward:g}, at the level {tested.level}")
     passed = decision.scoring and decision.scoring.passed
     return 0 if passed else 1, "\n".join(filter(None, lines))

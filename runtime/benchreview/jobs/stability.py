@@ -3,16 +3,16 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean, stdev, variance
 
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.findings import authors, judges_scores
 from benchreview.common import files
 from benchreview.common.concurrency import blocking, side_by_side
+from benchreview.common.grouping import grouped
 from benchreview.grade.review import Subject
 from benchreview.grade.review.digest import is_generated
 from benchreview.grade.review.panel import Seat, convene
@@ -49,7 +49,7 @@ class Stability:
     def files_of(self, attempt: ScoredAttempt) -> Iterator[TrialDir | None]:
         """None for an attempt that left no snapshot."""
         trial = self.trials[attempt.trial_name]
-        with files.scratch_folder() as scratch:
+        with files.scratch_folder() if self.work.peer else nullcontext(Path()) as scratch:
             yield evidence_of(self.work, trial, scratch, "/app")[0] if trial.agent_run else None
 
     def save(self) -> None:
@@ -74,7 +74,8 @@ def measure_stability(path: Path, jobs_dir: Path, out_dir: Path | None = None) -
     job = open_job(path, jobs_dir)
     require_whole_job(job)
     work = job_with_work(job)
-    out = StabilityDir(out_dir) if out_dir else StabilityDir.beside(jobs_dir / job.name if job.peer else job.path)
+    among_ours = jobs_dir / job.name if job.peer else job.path
+    out = StabilityDir(out_dir) if out_dir else StabilityDir.beside(among_ours)
     check_outside_job(out.path, work)
     judged = judges_scores(job)
     report = StabilityReport(job=os.path.relpath(job.path.resolve(), out.path.resolve()), groups=[], single_attempts=0)

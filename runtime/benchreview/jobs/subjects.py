@@ -67,7 +67,7 @@ def evidence_of(job: StoredJob, trial: TrialResult, scratch: Path, workspace: st
 
 def require_no_link(trial: Path) -> None:
     """We write no link into a trial's folder, so one in a job from elsewhere could only serve to read our files."""
-    if link := next((path for path in trial.rglob("*") if path.is_symlink()), None):
+    if link := next(files.links_below(trial), None):
         raise Refusal("bad_job", f"{link}: a link, which a trial's folder never holds. It is not followed.")
 
 

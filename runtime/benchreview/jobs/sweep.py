@@ -1,9 +1,10 @@
-"""Which agents and which tasks a job has."""
+"""Which agents, reviewers and tasks a command takes."""
 
 import os
 from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import product
 from pathlib import Path
 
 from benchreview.common import files
@@ -41,6 +42,22 @@ def choose_agents(
     return found
 
 
+def choose_reviewers(agents: list[str], models: Sequence[str | None], efforts: Sequence[str | None]) -> list[AgentSpec]:
+    """Each agent with each model and each effort.
+
+    An agent that is written AGENT=MODEL keeps that model. A script that is listed beside other agents gets neither.
+    """
+    named = [AgentSpec.from_label(text) for text in agents]
+    if models and all(spec.kind == "script" or spec.model for spec in named):
+        raise Refusal("bad_agent", f"no reviewer here would use {models[0]}. Add --reviewer-agent builtin.")
+    found, mixed = [], any(spec.kind != "script" for spec in named)
+    for spec in named:
+        choices = product([spec.model] if spec.model or not models else models, efforts or [None])
+        variants = [spec.model_copy(update={"model": model, "effort": effort}) for model, effort in choices]
+        found += [spec] if spec.kind == "script" and mixed else variants
+    return found
+
+
 def choose_tasks(paths: Sequence[Path], include: Sequence[str] = (), exclude: Sequence[str] = ()) -> dict[str, Path]:
     """The tasks to run, by their names in the job. Tasks whose folders share a name are named like `group--task`."""
     if not paths:
@@ -63,7 +80,8 @@ def choose_tasks(paths: Sequence[Path], include: Sequence[str] = (), exclude: Se
         raise Refusal("no_task", f"{flag} {glob}: matches no task in {where}, which has {first_few(tasks)}")
 
     wanted = {name for glob in include for name in matching("--include", glob)} if include else set(tasks)
-    if not (wanted := wanted - {name for glob in exclude for name in matching("--exclude", glob)}):
+    wanted -= {name for glob in exclude for name in matching("--exclude", glob)}
+    if not wanted:
         raise Refusal("no_task", f"--exclude {' '.join(exclude)}: leaves no task to run")
     return {name: task for name, task in tasks.items() if name in wanted}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchreview.common import files
 from benchreview.common.errors import Refusal
+from benchreview.common.grouping import grouped
 from benchreview.common.text import first_few
 from benchreview.store import JobDir, StoredJob
 from benchreview.store.records import JobRecord, TrialResult
@@ -59,8 +60,10 @@ class TaskVersions:
 
     def __init__(self, job: StoredJob, root: Path | None) -> None:
         self._job, self._root = job, root
-        self._under_root = find_tasks(root) if root else []
+        self._under_root = {path: path.resolve() for path in find_tasks(root)} if root else {}
+        self._by_name = grouped(self._under_root, lambda path: self._under_root[path].name)
         self._found: dict[tuple[str, str | None], TaskVersion] = {}
+        self._content_digest = cache(content_digest)
         self._digest = cache(job.peer.task_digest if job.peer else task_digest)
         records = job.record.tasks if isinstance(job.record, JobRecord) else []
         self._content_digests = {task.digest: task.content_digest for task in records}
@@ -113,8 +116,8 @@ class TaskVersions:
         """The trial's task under the root: found by name, or by content if it has been renamed."""
         name = trial.task_name
         names = {name, name.rpartition("/")[2], name.rpartition("--")[2], trial.trial_name.rpartition("__")[0]}
-        named = [path for path in self._under_root if path.resolve().name in names]
-        if source := next((path for path in named if path.resolve() == self._sources.get(name)), None):
+        named = sorted(path for each in names for path in self._by_name.get(each, ()))
+        if source := next((path for path in named if self._under_root[path] == self._sources.get(name)), None):
             return source  # the job read it from here, so a namesake elsewhere is another task or a backup
         named.sort(key=lambda path: not "--".join(path.parts).endswith(name))
         unchanged = (path for path in named or self._under_root if self._ran(trial, path))
@@ -128,7 +131,7 @@ class TaskVersions:
         if path.parent.name == (trial.task_digest or "")[:12] and path.parent.parent.name == "revisions":
             return True
         recorded = self._content_digests.get(trial.task_digest)  # this one matches after a move that lost run bits
-        return bool(recorded) and recorded == content_digest(path)
+        return bool(recorded) and recorded == self._content_digest(path)
 
 
 def _loaded(path: Path) -> Task | None:

@@ -7,7 +7,7 @@ from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.store.layout import TEST_OUTPUT, ReviewDir, TrialDir
 from benchreview.store.records import TrialResult
-from benchreview.store.usage import Usage
+from benchreview.store.usage import Usage, spent_in
 from benchreview.task.trajectory import Trajectory, as_text
 
 TAIL_LINES, TAIL_BYTES = 15, 3000
@@ -31,7 +31,7 @@ class Activity:
             sizes = [path.stat().st_size for path in folder.ledgers() if path.exists()]
             if (times, sizes) != self._seen:
                 self._seen = times, sizes
-                self.usage = Usage.sum(call.usage for call in folder.calls())
+                self.usage = spent_in(folder.ledgers())
                 if times:
                     self.action = _last_action(files.read_model(Trajectory, max(times, key=lambda path: times[path])))
 

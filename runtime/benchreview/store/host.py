@@ -6,13 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from benchreview.common.errors import Refusal
 from benchreview.common.tar import Member, file_chunks
-
-
-def require_folder(path: Path, code: str) -> None:
-    if not path.is_dir():
-        raise Refusal(code, f"{path}: not a folder" if path.exists() else f"{path}: no such folder")
 
 
 def host_members(source: Path, destination: str) -> Iterator[Member]:

@@ -54,7 +54,7 @@ class Journal(Generic[Record]):
             fcntl.flock(file, fcntl.LOCK_EX)
             size = file.seek(0, os.SEEK_END)
             cut_short = size > 0 and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            rest = b"\n" * cut_short + lines
+            rest = b"\n" + lines if cut_short else lines
             try:
                 while rest:
                     rest = rest[file.write(rest) :]

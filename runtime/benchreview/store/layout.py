@@ -97,6 +97,11 @@ class TrialDir(_Folder):
         reports = [files.read_model(ReviewReport, path) for path in self.path.glob("reviews/*/review_report.json")]
         return sorted(reports, key=lambda report: report.started_at)
 
+    def printed_by_test(self) -> str:
+        """In its first run. Empty if no test ran."""
+        path = self.verifier / TEST_OUTPUT
+        return path.read_text(errors="replace") if path.exists() else ""
+
     def ledgers(self) -> list[Path]:
         return [self.ledger, *self.path.glob("reviews/*/runtime/calls.jsonl")]
 

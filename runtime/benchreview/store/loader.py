@@ -12,7 +12,6 @@ from benchreview.common.errors import BenchError, Refusal, explain
 from benchreview.store import verdicts
 from benchreview.store.audit import is_audit
 from benchreview.store.facts import Grading
-from benchreview.store.host import require_folder
 from benchreview.store.layout import JobDir, ReviewJobDir, TrialDir, read_rollouts
 from benchreview.store.peers import PeerTrial, inspect, peer_of
 from benchreview.store.reader import CachingReader
@@ -70,7 +69,7 @@ def open_job(path: Path, jobs_dir: Path | None = None) -> StoredJob:
     """Later reviews are looked for beside the job and in `jobs_dir`."""
     if job := Loader(CachingReader(), jobs_dir).load(path):
         return job
-    require_folder(path, "no_job")
+    files.require_folder(path, "no_job")
     if is_audit(path):
         raise Refusal("no_job", f"{path}: is an audit, and has no trials. To see it: bench results {path}")
     if JobDir(path).is_half_made:

@@ -45,11 +45,9 @@ def check_inside(root: Path, path: Path | str) -> None:
 def check_tree(root: Path, folder: Path, skip: Collection[str] = ()) -> None:
     """Refuses a folder from which any link leads outside. A link to a folder could hide one, so it is refused too."""
     check_inside(root, folder)
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name not in skip or parent != str(folder)]
-        for name in (*folders, *names):
-            if os.path.islink(path := os.path.join(parent, name)):
-                check_inside(folder.resolve() if name in folders else root, path)
+    for link in files.links_below(folder):
+        if link.relative_to(folder).parts[0] not in skip:
+            check_inside(folder.resolve() if link.is_dir() else root, link)
 
 
 class CachingReader:

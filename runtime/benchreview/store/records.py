@@ -297,6 +297,10 @@ class TrialResult(BaseModel):
         return self.rewards.reward if self.rewards else None
 
     @property
+    def label(self) -> str:
+        return f"{self.agent}={self.model}" if self.model else self.agent
+
+    @property
     def awaits_review(self) -> bool:
         """Imported work with no test: nothing is amiss, and only a reviewer can score it."""
         return self.unscored == NOT_REVIEWED

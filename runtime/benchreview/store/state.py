@@ -26,6 +26,8 @@ class _Round:
     """The vote that decides, once the majority is settled."""
     errors: dict[tuple[str, str], Cause] = field(default_factory=dict)
     """By role and label."""
+    result: TrialResult | None = None
+    """Under this grading, once it has been worked out. Each new fact clears it."""
 
 
 @dataclass
@@ -61,6 +63,8 @@ class State:
     def _add(self, fact: Fact) -> None:
         """Only the first run of each version of the test counts, and only the first settled verdict of each grading."""
         known = self.known
+        for each in self.rounds:
+            each.result = None
         match fact:
             case facts.Began():
                 self.command, self.fault = fact.command, None
@@ -207,6 +211,10 @@ class State:
         return Grounds(grading, test, failure, each.verdict.values if each.verdict else {}, ruled, self.captured)
 
     def _graded(self, each: _Round) -> TrialResult:
+        each.result = each.result or self._derive(each)
+        return each.result.model_copy()
+
+    def _derive(self, each: _Round) -> TrialResult:
         grading = each.grading
         grounds = self._grounds(each)
         result = self.known.model_copy()

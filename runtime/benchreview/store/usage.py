@@ -90,3 +90,7 @@ class PendingCall:
 def read_calls(ledger: Path) -> list[Call]:
     """A line that a full disk cut short is skipped."""
     return Journal(ledger, Call).read()[0]
+
+
+def spent_in(ledgers: Iterable[Path]) -> Usage:
+    return Usage.sum(call.usage for ledger in ledgers for call in read_calls(ledger))

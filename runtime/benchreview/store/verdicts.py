@@ -68,7 +68,8 @@ def reasons_of(trial: TrialResult, verdicts: Sequence[Verdict]) -> list[Reason]:
     if trial.reasons or not trial.scoring:
         return trial.reasons
     given = next((verdict for verdict in verdicts if verdict.id == trial.review), None)
-    return list(explain(trial.scoring, trial.failure, given.rubric if given else None, given.values if given else {}))
+    rubric, values = (given.rubric, given.values) if given else (None, {})
+    return list(explain(trial.scoring, trial.failure, rubric, values))
 
 
 def votes(trials: Sequence[TrialResult], verdicts: Mapping[str, Sequence[Verdict]]) -> dict[str, list[Verdict]]:

@@ -62,13 +62,15 @@ def restore_copies(job: Path) -> None:
 
 
 def read_agent_folder(folder: Path) -> AgentFolder:
-    if not (source := folder / SETTINGS).is_file():
-        why = f"has no {SETTINGS}" if folder.is_dir() else "not a folder" if folder.exists() else "no such folder"
-        raise Refusal("bad_agent", f"{folder}: {why}. An agent's folder has an {SETTINGS} that gives its `command`.")
+    files.require_folder(folder, "bad_agent")
+    source = folder / SETTINGS
+    if not source.is_file():
+        raise Refusal("bad_agent", f"{folder}: has no {SETTINGS}, which gives an agent's `command`")
     given = read_toml(source)
     if "digest" in given:
         raise Refusal("bad_agent", f"{source}: digest: not a known key")
-    if not isinstance(env := given.get("env", {}), dict) or any(isinstance(v, dict | list) for v in env.values()):
+    env = given.get("env", {})
+    if not isinstance(env, dict) or any(isinstance(v, dict | list) for v in env.values()):
         raise Refusal("bad_agent", f'{source}: env: should be a table of lines such as NAME = "value"')
     given["env"] = [(name, str(v).lower() if isinstance(v, bool) else str(v)) for name, v in env.items()]
     settings = files.parse(AgentFolder, given | {"digest": "0" * 64}, source)

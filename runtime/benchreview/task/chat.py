@@ -1,6 +1,5 @@
 """Chat Completions messages: checking those that a caller gives, and making a trajectory of them."""
 
-import json
 from typing import Any, Literal
 
 from pydantic import BaseModel, RootModel
@@ -82,7 +81,7 @@ def _tool_call(call: Message) -> ToolCall:
 def arguments_of(given: object) -> dict[str, Any]:
     """A tool call's arguments as valid text, even where the model wrote broken JSON."""
     try:
-        value = files.without_surrogates(json.loads(given or "{}") if isinstance(given, str) else given or {})
+        value = files.outside_json(given or "{}") if isinstance(given, str) else files.without_surrogates(given or {})
     except (ValueError, RecursionError):
         value = None
     return value if isinstance(value, dict) else {INVALID_JSON: files.valid_text(str(given))}

@@ -86,7 +86,9 @@ def _criteria(document: _Document, folder: str, context: str) -> Iterator[dict[s
     taken = {TAMPERING.name}
     for number, each in enumerate(document.criteria, 1):
         name = re.sub(r"[^\w.-]+", "-", each.name or "")[:90].strip(".-") or f"criterion-{number}"
-        taken.add(name := f"{name}-{number}" if name in taken else name)
+        if name in taken:
+            name = f"{name}-{number}"
+        taken.add(name)
         steps, how = each.scale()
         weight = 1 if document.scoring.aggregation == "any_pass" else each.weight
         kind: dict[str, Any] = {"weight": weight / steps[-1], "scale": steps}

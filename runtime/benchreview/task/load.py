@@ -57,8 +57,7 @@ def is_task(path: Path) -> bool:
 
 def find_tasks(path: Path) -> list[Path]:
     """The task at `path`, or all tasks below it."""
-    if not path.is_dir():
-        raise Refusal("no_task", f"{path}: not a folder" if path.exists() else f"{path}: no such folder")
+    files.require_folder(path, "no_task")
     if not (found := _search(path, depth=4)):
         raise Refusal("no_task", f"{path}: holds no task. A task is a folder with a task.md or a task.toml.")
     return found
@@ -75,16 +74,20 @@ def _search(path: Path, depth: int) -> list[Path]:
 
 def load_task(path: Path) -> Task:
     task = _load(path, PARTS)
-    more = {name for stage in task.stages for name in stage.parts}.difference(PARTS)
-    return _load(path, (*PARTS, *sorted(more))) if more else task
+    return task if _parts(task) == PARTS else _load(path, _parts(task))
 
 
 def parts_of(path: Path) -> tuple[str, ...]:
     """The names in a task's folder that make it up. For one that does not load, the usual ones."""
     try:
-        return load_task(path).parts
+        return _parts(_load(path, ()))  # so that no file is hashed
     except Refusal:
         return PARTS
+
+
+def _parts(task: Task) -> tuple[str, ...]:
+    built_from = {name for stage in task.stages for name in stage.parts}
+    return *PARTS, *sorted(built_from.difference(PARTS))
 
 
 def _load(path: Path, parts: tuple[str, ...]) -> Task:

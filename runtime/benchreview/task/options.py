@@ -59,7 +59,9 @@ class AgentSpec(BaseModel):
 
     @property
     def kind(self) -> str:
-        return "dir" if self.folder else "script" if self.script is not None else self.name
+        if self.folder:
+            return "dir"
+        return self.name if self.script is None else "script"
 
     @property
     def title(self) -> str:

@@ -94,7 +94,8 @@ class Section(BaseModel):
         if info.context is None or cls.model_config["extra"] != "forbid":
             return data
         known += [*Phase.model_fields, *SandboxSettings.model_fields]  # one of these may be in the wrong section
-        unknown = [key for key in data if not difflib.get_close_matches(key.lower(), known, 1, 0.8)]
+        others = (key for key in data if key not in known)
+        unknown = [key for key in others if not difflib.get_close_matches(key.lower(), known, 1, 0.8)]
         info.context.extend(unknown)
         return {key: data[key] for key in data if key not in unknown}
 

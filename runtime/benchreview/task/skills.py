@@ -21,8 +21,7 @@ class Skills(KeptFolder):
 
 
 def read_skills(folder: Path) -> Skills:
-    if not folder.is_dir():
-        raise Refusal("bad_skills", f"--skills-dir {folder}: {'not a folder' if folder.exists() else 'no such folder'}")
+    files.require_folder(folder, "bad_skills")
     if any(path.name.lower() == "skill.md" for path in folder.iterdir()):
         raise Refusal("bad_skills", f"--skills-dir {folder}: this is one skill. Name the folder that holds it.")
     return Skills(name=files.valid_text(folder.resolve().name), digest=keep_folder(folder))

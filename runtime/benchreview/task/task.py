@@ -104,6 +104,11 @@ class Task:
             return [folder for folder in folders if folder.is_dir()]
         return [self.test_dir] if self.test_dir and self.test_dir.is_dir() else []
 
+    @property
+    def test_files(self) -> list[Path]:
+        """The plain files in `test_dirs`."""
+        return [path for folder in self.test_dirs for path, link in files.walk(folder) if path.is_file() and not link]
+
     @cached_property
     def test_version(self) -> str | None:
         """A digest of the test's files and settings, without the rubric. None if the task has no test."""

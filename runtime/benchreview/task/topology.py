@@ -64,7 +64,8 @@ def shared_volumes(services: Services, name: str, folder: Path) -> tuple[Volume,
     def is_shared(volume: Volume) -> bool:
         uses = [(user, it) for user in services for it in services[user].volumes if it.source == volume.source]
         is_file = volume.is_path and (folder / str(volume.source)).is_file()
-        return any(user != name for user, _ in uses) and not all(it.read_only for _, it in uses) and not is_file
+        is_written = not all(it.read_only for _, it in uses)
+        return is_written and not is_file and any(user != name for user, _ in uses)
 
     return tuple(volume for volume in services[name].volumes if volume.source and is_shared(volume))
 

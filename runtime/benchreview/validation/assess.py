@@ -232,9 +232,7 @@ def weak_spots(task: str, rubric: Rubric, cases: Sequence[CaseRow]) -> Iterator[
             yield Finding(code="case_exited", message=message)
         original = first.setdefault((case.work, case.should_fail), case.case)
         if original != case.case and case.origin != "grown":
-            message = (
-                f"{where} is the same work as {original}, but for comments and white space, so the two count as one"
-            )
+            message = f"{where} is the same work as {original}, but for comments and white space, so they count as one"
             yield Finding(code="same_work", message=message)
     yield from untested_blockers(task, rubric, [case.expect for case in cases])
 

@@ -72,9 +72,8 @@ def shortfalls(results: Sequence[CaseResult], limits: ErrorLimits) -> Iterator[F
         found, limit, words = bound(results, should_fail), limits.of(error), error.replace("_", "-")
         if limit is None:
             if names := [result.name for result in results if getattr(result, error)]:
-                yield Finding(
-                    code=f"has_{error}", message=f"has a {error.replace('_', ' ')} on record: {first_few(names)}"
-                )
+                message = f"has a {error.replace('_', ' ')} on record: {first_few(names)}"
+                yield Finding(code=f"has_{error}", message=message)
         elif found.upper_95 > limit:
             more = cases_needed(limit, found.missed) - found.cases
             message = (

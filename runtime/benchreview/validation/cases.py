@@ -106,7 +106,8 @@ def find_cases(task: Path, cases: Path | None, *, alone: bool) -> Path:
 
 def cases_at(path: Path) -> Path:
     """The cases.toml at or in `path`, or `path` itself if it is a folder of scripts with no such file."""
-    return path if path.is_file() or (not (path / FILE).exists() and _scripts_in(path)) else path / FILE
+    has_only_scripts = not (path / FILE).exists() and _scripts_in(path)
+    return path if path.is_file() or has_only_scripts else path / FILE
 
 
 def load_cases(path: Path, rubric: Rubric, *, has_oracle: bool = False) -> list[Case]:
@@ -221,7 +222,7 @@ def expectation(written: CaseEntry, rubric: Rubric) -> tuple[dict[str, list[Valu
 def _inside(folder: Path, name: str) -> Path:
     if not (path := folder / name).is_dir():
         raise ValueError(f"{path}: no such folder")
-    if not path.resolve().is_relative_to(folder.resolve()) or any(each.is_symlink() for each in path.rglob("*")):
+    if not path.resolve().is_relative_to(folder.resolve()) or any(files.links_below(path)):
         raise ValueError(f"{path}: must lie inside {folder}, and hold no link")
     return path
 

@@ -23,6 +23,9 @@ class Added:
     file: Path
     is_new: bool
 
+    def __str__(self) -> str:
+        return f"Added {self.case} to {self.file}." if self.is_new else f"{self.case} is in {self.file} already."
+
 
 def add_trials(
     path: Path,
@@ -37,10 +40,9 @@ def add_trials(
     job = own_job(stored, "make cases from")
     if settings or name:
         only_trial(stored)
-    if not (trials := [trial for trial in stored.trials if settings or trial.rulings]):
-        raise Refusal(
-            "no_ruling", f"{path}: nobody has overruled a trial here. Name one, with --expect CRITERION=VALUE."
-        )
+    trials = [trial for trial in stored.trials if settings or trial.rulings]
+    if not trials:
+        raise Refusal("no_ruling", f"{path}: nobody has overruled a trial. Name one, with --expect CRITERION=VALUE.")
     books: dict[str, Casebook] = {}
     planned = []
     for trial in trials:

@@ -86,10 +86,8 @@ class ValidationPlan:
     def forecast(self) -> Forecast:
         """Each reviewer sees every piece of work, as the judges of a job do."""
         panel = self.options.model_copy(update={"reviewer": None, "judges": tuple(self.reviewers.values())})
-        found = forecast(
-            panel,
-            [Batch(case_set.task, self.most_reviews(case_set) * self.options.reviews) for case_set in self.case_sets],
-        )
+        batches = [Batch(each.task, self.most_reviews(each) * self.options.reviews) for each in self.case_sets]
+        found = forecast(panel, batches)
         for task in found.tasks:
             task.trials //= self.repeats * self.options.reviews
         for estimate in found.roles:
@@ -109,7 +107,8 @@ class ValidationPlan:
                 new = (
                     case for case in case_set.cases if case.should_fail == should_fail and case.source not in sources
                 )
-                cases, missed = cases + seen.cases + len(set(map(_text_of, new))), missed + seen.missed
+                cases += seen.cases + len(set(map(_text_of, new)))
+                missed += seen.missed
             more = max(0, cases_needed(limit, missed) - cases)
             needs.append(Need(reviewer=reviewer, error=error, limit=limit, cases=cases, missed=missed, more=more))
         return needs
@@ -151,28 +150,25 @@ def find_case_sets(path: Path, cases: Path | None = None) -> list[CaseSet]:
 def shipped_case_sets(name: str | None = None) -> list[CaseSet]:
     """One shipped task by its name, or else all that need no browser and no model that sees images."""
     case_sets = find_case_sets(files.DATA / "tasks", files.DATA / "counterexamples")
-    chosen = [
-        case_set
-        for case_set in case_sets
-        if (case_set.task.name == name if name else case_set.task.settings.web is None)
-    ]
-    if not chosen:
-        raise Refusal(
-            "no_task", f"{name}: not a shipped task. Choose from {', '.join(e.task.name for e in case_sets)}."
-        )
-    return chosen
+    if not name:
+        return [case_set for case_set in case_sets if case_set.task.settings.web is None]
+    by_name = {case_set.task.name: case_set for case_set in case_sets}
+    if name not in by_name:
+        raise Refusal("no_task", f"{name}: not a shipped task. Choose from {', '.join(by_name)}.")
+    return [by_name[name]]
 
 
 def load_case_set(task: Task, cases: Path) -> CaseSet:
     if not task.rubric:
         raise Refusal("no_rubric", f"{task.path}: has no rubric.json, so there is no review to validate")
     found = load_cases(cases, task.rubric, has_oracle=bool(task.oracle_dir))
-    case_set = CaseSet(task, [case for case in found if not case.waits], cases, [case for case in found if case.waits])
-    if not case_set.cases:
+    ready = [case for case in found if not case.waits]
+    if not ready:
         raise Refusal("no_cases", f"{cases}: every case waits for a `proof` or a `confirmed_by`")
-    if not task.oracle_dir and (case := next((case for case in case_set.cases if case.agent == ORACLE), None)):
-        raise Refusal("no_oracle", f"{cases}: case {case.name} runs the oracle, and {task.path} has none")
-    return case_set
+    for case in ready:
+        if case.agent == ORACLE and not task.oracle_dir:
+            raise Refusal("no_oracle", f"{cases}: case {case.name} runs the oracle, and {task.path} has none")
+    return CaseSet(task, ready, cases, waiting=[case for case in found if case.waits])
 
 
 def plan_validation(
@@ -193,15 +189,8 @@ def plan_validation(
         check_task(replace(case_set.task, rubric=None), options.model_copy(update=roles))  # no weights are needed here
     for spec in reviewers:
         check_reviewer(spec, options)
-    return ValidationPlan(
-        options,
-        list(case_sets),
-        {label(spec): spec for spec in reviewers},
-        repeats,
-        plant,
-        limits or ErrorLimits(),
-        share,
-    )
+    labelled = {label(spec): spec for spec in reviewers}
+    return ValidationPlan(options, list(case_sets), labelled, repeats, plant, limits or ErrorLimits(), share)
 
 
 def make_limits(max_false_pass: float | None, max_false_fail: float | None) -> ErrorLimits:

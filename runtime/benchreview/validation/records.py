@@ -69,7 +69,8 @@ def key_of(task: Task, spec: AgentSpec, options: Options) -> Key:
 def changed_parts(record: ValidationRecord, key: Key) -> list[str]:
     """What differs between a record's key and this one. A new rubric also changes the task, and is named alone."""
     for_models = ("prompt", "version")
-    parts = [part for part in _PARTS if record.key.get(part) != key[part] and (part not in for_models or key[part])]
+    compared = [part for part in _PARTS if key[part] or part not in for_models]
+    parts = [part for part in compared if record.key.get(part) != key[part]]
     follows = {"task": "rubric", "version": "reviewer"}
     return [_PARTS[part] for part in parts if follows.get(part) not in parts]
 
@@ -108,7 +109,9 @@ def status_from(results: list[CaseResult], limits: ErrorLimits) -> tuple[Validat
     """The status and its reasons. A reviewer fails only by its own errors: too few cases leave it unchecked."""
     reasons = [finding.message for finding in shortfalls(results, limits)]
     erred = any(result.missed or result.no_verdict for result in results)
-    return "failed" if reasons and erred else "unchecked" if reasons or not results else "validated", reasons
+    if results and not reasons:
+        return "validated", []
+    return "failed" if erred else "unchecked", reasons
 
 
 def store(record: ValidationRecord, task: Task, *, share: bool = False) -> None:

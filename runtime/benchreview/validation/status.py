@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.common.text import first_few
-from benchreview.jobs import Plan
+from benchreview.jobs.plan import Plan
 from benchreview.store.records import ValidationInfo
 from benchreview.store.validation import CaseResult, ErrorLimits, ValidationStatus
 from benchreview.task import Task
@@ -86,7 +86,8 @@ def apply_status(plan: Plan, *, require: bool = False, limits: ErrorLimits | Non
             setattr(entry, name, value)
         if each.status != "validated":
             doubts.append((f"{entry.name}: the reviewer {label(spec)} {each.why}", each.has_history))
-    if require and spec.model and found and not doubts and not (limits and limits.max_false_pass):
+    needs_default_limit = require and spec.model and not (limits and limits.max_false_pass)
+    if needs_default_limit and found and not doubts:
         results = [result for each in current for result in each.results]
         short = shortfalls(results, ErrorLimits(max_false_pass=MOST_FALSE_PASSES))
         advice = "Add cases, or give another limit with --max-false-pass"

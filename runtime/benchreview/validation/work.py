@@ -96,7 +96,8 @@ class CaseTrial:
         if (fault := _fault(result)) and fault.code not in _BROKE_THE_TEST:
             raise Fault(fault.code, fault.message)
         reward = result.test_run.reward if result.test_run else None
-        return bool(result.agent_run) and not result.failure and reward == (1 if self.task.test_dir else None)
+        full_reward = 1 if self.task.test_dir else None
+        return bool(result.agent_run) and not result.failure and reward == full_reward
 
     def trajectory(self) -> Trajectory:
         return _trajectory_in(self.folder)
@@ -206,7 +207,8 @@ async def _derive(trial: Trial, case: Case, original: TrialLog, draft: Draft, pl
     """
     task, log, snapshot = trial.task, trial.log, draft.snapshot
     lacking = what_snapshots_lack(task, original.state.result().isolation.test)
-    if draft.files and case.agent and (lacking or task.collected or not fits(snapshot, draft.files)):
+    needs_container = lacking or task.collected or not fits(snapshot, draft.files)
+    if draft.files and case.agent and needs_container:
         trial.agent = ByAgent(case.agent, overlay=list(members(snapshot, case.overlay | draft.files)))
     elif draft.files and lacking:
         raise LimitHit("needs_agent", f"the test needs {lacking}, and only a snapshot is left")

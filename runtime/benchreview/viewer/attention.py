@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.summary import Waiting, waiting_for_rulings
 from benchreview.common.errors import BenchError
+from benchreview.common.grouping import grouped
 from benchreview.common.text import first_few
 from benchreview.store.records import JobRecord
 from benchreview.task import load_task

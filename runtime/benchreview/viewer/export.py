@@ -61,6 +61,7 @@ def _write(site: ViewerSite, folder: Path) -> int:
         page = site.get(path := pending.pop())
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_bytes(page.body)
-        pending += (new := [link for link in dict.fromkeys(page.links) if link not in known])
+        new = [link for link in dict.fromkeys(page.links) if link not in known]
+        pending += new
         known.update(new)
     return len(known)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil, copysign
 
-from benchreview.analysis.agreement.attempts import Scale, Values, grouped
+from benchreview.analysis.agreement.attempts import Scale, Values
 from benchreview.analysis.agreement.comparison import Pair, against_people
 from benchreview.analysis.findings import judges_medians
+from benchreview.common.grouping import grouped
 from benchreview.store.usage import Usage
 from benchreview.store.verdicts import reasons_of
 from benchreview.viewer.catalog import TrialView

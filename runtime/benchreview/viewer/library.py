@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from benchreview.common import files
 from benchreview.store import ReviewJobDir
 from benchreview.store.audit import is_audit
-from benchreview.store.host import require_folder
 from benchreview.store.journal import Journal, Record
 from benchreview.store.loader import Loader, is_job, noting
 from benchreview.store.people import PersonScore, scores_of
@@ -21,10 +21,11 @@ from benchreview.viewer.scan import scan
 class Library:
     def __init__(self, path: Path) -> None:
         """`path` is a folder of jobs, or one job, validation or audit. A folder of reviews opens their job."""
-        require_folder(path, "no_job")
+        files.require_folder(path, "no_job")
         reviews = ReviewJobDir(path)
         self.path = path = reviews.job() if reviews.record.is_file() else path.resolve()
-        self._only = path.name if is_job(path) or is_audit(path) or (path / VALIDATION).is_file() else None
+        is_one = is_job(path) or is_audit(path) or (path / VALIDATION).is_file()
+        self._only = path.name if is_one else None
         self.root = path.parent if self._only else path
         self._results = CachingReader(self.root)
         self._people = CachingReader(self.root)

@@ -47,7 +47,8 @@ def serve(work: TrialEvidence, path: str, base: str) -> Page | None:
     """The empty path serves the page, since its file name might give the model away."""
     if not (site := site_of(work)):
         return None
-    name = posixpath.normpath("/" + (path or site.page) + "index.html" * path.endswith("/")).lstrip("/")
+    asked = f"{path}index.html" if path.endswith("/") else path or site.page
+    name = posixpath.normpath(f"/{asked}").lstrip("/")
     if path.startswith(MAPPED):
         name, content = site.mapped("https://" + path.removeprefix(MAPPED)) or (name, None)
     else:

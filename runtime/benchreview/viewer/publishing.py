@@ -86,7 +86,9 @@ class Censor:
 
     def test_output(self, members: Iterable[Member]) -> Iterator[Member]:
         """Only the output of a test that passed. Failed runs print the test's source and its expected values."""
-        for member in members if self._passed and not self._hides_words else ():
+        if self._hides_words or not self._passed:
+            return
+        for member in members:
             if member.path == f"trial/verifier/{TEST_OUTPUT}" and member.size <= MAX_TEXT_BYTES:
                 yield Member.of(member.path, without(member.read().decode(errors="replace"), self._test))
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import fmean
 
 from benchreview.analysis.agreement import MIN_LABELS, correct
-from benchreview.analysis.agreement.attempts import DIGITS, grouped
+from benchreview.analysis.agreement.attempts import DIGITS
 from benchreview.analysis.agreement.correction import Estimate
 from benchreview.analysis.comparison import changed_tasks, differences
 from benchreview.analysis.findings import Entry, Share, build_args_of, shares
@@ -14,6 +14,7 @@ from benchreview.analysis.intervals import Interval
 from benchreview.analysis.summary import summarize
 from benchreview.common import files
 from benchreview.common.errors import Refusal
+from benchreview.common.grouping import grouped
 from benchreview.store.journal import Journal
 from benchreview.store.people import SignOff, sign_offs_of
 from benchreview.store.reader import inside
@@ -93,7 +94,8 @@ class Board:
         table: dict[str, dict[str, float]] = {}
         for task, own in grouped(self.trials, lambda trial: trial.task).items():
             for model, trials in grouped(own, lambda trial: trial.model).items():
-                if values := [value for trial in trials if (value := value_of(trial, metric)) is not None]:
+                given = (value_of(trial, metric) for trial in trials)
+                if values := [value for value in given if value is not None]:
                     table.setdefault(task, {})[model] = fmean(values)
         return table
 

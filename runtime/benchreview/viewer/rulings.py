@@ -50,4 +50,4 @@ def make_case(library: Library, sent: Decision) -> str:
     trial = _as_seen(library, sent)
     settings = [] if trial.result.rulings and not any(sent.values.values()) else _settings(sent.values)
     (added,) = add_trials(trial.folder.path, settings, why=sent.why)
-    return f"Added {added.case} to {added.file}." if added.is_new else f"{added.case} is in {added.file} already."
+    return str(added)

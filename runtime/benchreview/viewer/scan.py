@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.findings import judges_scores
+from benchreview.common.grouping import grouped
 from benchreview.jobs.stability import is_current
 from benchreview.store import StabilityDir, StoredJob, audit
 from benchreview.store.loader import Loader, noting
@@ -55,9 +55,8 @@ def _audit(loader: Loader, folder: Path, asked: audit.AuditRecord) -> audit.Audi
     found = audit.Audit(path=folder, tasks=[])
     for name in asked.tasks:
         with noting(loader.problems):
-            if task := loader.reader.record(
-                audit.AuditedTask, f"{audit.task_folder(folder, name)}/{audit.TASK_RECORD}"
-            ):
+            record = audit.task_folder(folder, name) / audit.TASK_RECORD
+            if task := loader.reader.record(audit.AuditedTask, str(record)):
                 found.tasks.append(task)
             else:
                 found.waiting.append(name)

@@ -100,16 +100,10 @@ def import_scores(path: Path, table: Path) -> Imported:
         if line != row.line or trial.given(rater, sampled_only=sampled).get(criterion.name) == value:
             counts.unchanged += 1
             continue
-        new.setdefault(trial.job, []).append(
-            PersonScore(
-                trial=trial.folder_name,
-                criterion=criterion.name,
-                rater=rater,
-                value=value,
-                via="import",
-                sampled=sampled,
-            )
+        score = PersonScore(
+            trial=trial.folder_name, criterion=criterion.name, rater=rater, value=value, via="import", sampled=sampled
         )
+        new.setdefault(trial.job, []).append(score)
     if not seen:
         raise Refusal("bad_file", f"{table}: has no score by a person. A person's rater is human or human:NAME.")
     for job, scores in new.items():

@@ -4,7 +4,8 @@ import json
 from functools import partial
 
 from benchreview.analysis.agreement import MIN_LABELS
-from benchreview.analysis.agreement.attempts import grouped, numbers
+from benchreview.analysis.agreement.attempts import numbers
+from benchreview.common.grouping import grouped
 from benchreview.viewer.render import Page
 from benchreview.viewer.scores import is_drawn
 from benchreview.viewer.site import Missing, ViewerSite

@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any
 
 from benchreview.analysis.agreement import Agreement, analyse
-from benchreview.analysis.agreement.attempts import grouped
 from benchreview.analysis.agreement.comparison import against_people
 from benchreview.analysis.agreement.tables import tables
 from benchreview.common.errors import BenchError
+from benchreview.common.grouping import grouped
 from benchreview.jobs.score_table import format_scores
 from benchreview.sandbox import Member
 from benchreview.store.audit import VERDICTS
@@ -222,6 +222,7 @@ class ViewerSite:
 
 
 def _one(jobs: Sequence[Job], job_id: str) -> Job:
-    if not (job := next((job for job in jobs if job.id == job_id), None)):
-        raise Missing
-    return job
+    for job in jobs:
+        if job.id == job_id:
+            return job
+    raise Missing

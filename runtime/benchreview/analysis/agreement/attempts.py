@@ -1,11 +1,10 @@
 """One attempt's scores from every rater. Medians are worked out here, when they are needed, and never stored."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from math import fsum
 from statistics import median
-from typing import TypeVar
 
 from benchreview.task.rubric import Rubric, Value
 
@@ -15,19 +14,9 @@ DIGITS = 9
 Values = Mapping[str, float]
 """By criterion."""
 
-Item = TypeVar("Item")
-
 
 def is_person(rater: str) -> bool:
     return rater.partition(":")[0].strip().lower() == "human"
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
-    """In the order of the keys."""
-    groups: dict[str, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return dict(sorted(groups.items()))
 
 
 def numbers(values: Mapping[str, Value]) -> Values:

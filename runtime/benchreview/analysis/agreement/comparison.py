@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import correlation, fmean, median
 
-from benchreview.analysis.agreement.attempts import DIGITS, Attempt, Values, grouped, is_person
+from benchreview.analysis.agreement.attempts import DIGITS, Attempt, Values, is_person
 from benchreview.analysis.agreement.correction import correct
 from benchreview.analysis.agreement.figures import (
     MIN_MODELS,
@@ -21,6 +21,7 @@ from benchreview.analysis.agreement.figures import (
     RaterComparison,
 )
 from benchreview.analysis.agreement.notes import misspellings, not_random, too_little
+from benchreview.common.grouping import grouped
 from benchreview.task.rubric import snap
 
 WORST = 10

@@ -6,8 +6,9 @@ from statistics import covariance, fmean
 
 from pydantic import BaseModel
 
-from benchreview.analysis.agreement.attempts import Attempt, grouped
+from benchreview.analysis.agreement.attempts import Attempt
 from benchreview.analysis.distributions import t_quantile
+from benchreview.common.grouping import grouped
 
 MIN_LABELS = 8
 """For each model. With fewer, the interval covers the true value less than 95% of the time."""

@@ -11,7 +11,6 @@ from benchreview.grade.trial import Trial
 from benchreview.sandbox.environment import Runtime
 from benchreview.store import TrialDir
 from benchreview.store.audit import AuditedTask, Finding, Kind
-from benchreview.store.layout import TEST_OUTPUT
 from benchreview.store.records import NOT_REVIEWED, TrialResult
 from benchreview.task import Task
 from benchreview.task.options import AgentSpec
@@ -46,8 +45,7 @@ class Control:
 
     @property
     def output(self) -> str:
-        printed = self.folder.verifier / TEST_OUTPUT
-        text = printed.read_text(errors="replace")[-1200:].strip() if printed.exists() else ""
+        text = self.folder.printed_by_test()[-1200:].strip()
         return text and f"\nThe test:\n{text}"
 
 
@@ -63,7 +61,8 @@ class Controls:
         """Gives the oracle's trials, if it passes in each."""
         first = await self._run(ORACLE, 0)
         self.found.oracle = first.status
-        if cause := first.result.unscored if first.status == "unscored" else None:
+        cause = first.result.unscored
+        if cause and first.status == "unscored":
             may_lack_network = "open-network" in cause.message or "--accept-task-hosts" in cause.message
             if cause.code not in ("oracle_fails", "oracle_flaky") or may_lack_network:
                 raise Fault(cause.code, f"oracle is unscored ({cause.code}): {cause.message}")
@@ -84,7 +83,8 @@ class Controls:
         elif exit_code and first.status == "ran":  # no test says whether it worked
             self._add("oracle_fails", f"The oracle exited with {exit_code}.", "")
         else:
-            self.found.warnings += [f"The oracle exited with {exit_code}."] if exit_code else []
+            if exit_code:
+                self.found.warnings.append(f"The oracle exited with {exit_code}.")
             return [run.folder for run in runs if run.status != "unscored"]
         return []
 

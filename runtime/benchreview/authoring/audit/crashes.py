@@ -8,7 +8,6 @@ from benchreview.authoring.audit.lab import Lab, Outcome, Probe
 from benchreview.authoring.audit.prompt import copied_from_prompt
 from benchreview.common.concurrency import side_by_side
 from benchreview.grade.verifier.conventions import is_code
-from benchreview.store.audit import AuditedTask
 from benchreview.store.snapshot import within
 
 CHANGE = "Mend the test, so that an oracle passes it."
@@ -31,7 +30,7 @@ class Crash(NamedTuple):
         return f"Line {self.line} of {self.file} raises {self.error}: {self.message[:200]}"
 
 
-async def find_crashes(lab: Lab, found: AuditedTask) -> None:
+async def find_crashes(lab: Lab) -> None:
     """A mistake that no work could prevent counts wherever it shows. Another error must be the same for each work."""
     if lab.oracle_runs:
         return
@@ -45,21 +44,19 @@ async def find_crashes(lab: Lab, found: AuditedTask) -> None:
     outcomes = await side_by_side(lab.test, probes)
     each = [set(_own_crashes(lab, outcome.output)) for outcome in outcomes]
 
-    def report(message: str, probe: Probe, *, is_sure: bool) -> None:
-        (found.findings if is_sure else found.suspected).append(lab.finding("test_crashes", message, probe, CHANGE))
-
     for probe, seen in zip(probes, each, strict=True):
         if mistakes := [crash for crash in seen if _is_own_mistake(lab, crash)]:
-            report(str(min(mistakes)), probe, is_sure=True)
+            lab.report(probe, str(min(mistakes)), CHANGE)
             return
     if common := set.intersection(*each):
         is_sure = bool(lab.task.oracle_dir or (copied and _sees_only_named_files(lab, outcomes)))
         common &= set(_own_crashes(lab, (await lab.test(Probe("test_crashes", "no work", {}))).output))
-        for crash in sorted(common)[:1]:
-            report(f"{crash}. It does so for each work tried, and for none.", probes[-1], is_sure=is_sure)
+        if common:
+            message = f"{min(common)}. It does so for each work tried, and for none."
+            lab.report(probes[-1], message, CHANGE, is_sure=is_sure)
     elif all(outcome.gave_no_reward for outcome in outcomes):
         message = f"The test writes no reward, for any work tried. {outcomes[-1].output.strip()[-300:]}".strip()
-        report(message, probes[-1], is_sure=bool(lab.task.oracle_dir))
+        lab.report(probes[-1], message, CHANGE, is_sure=bool(lab.task.oracle_dir))
 
 
 def _is_own_mistake(lab: Lab, crash: Crash) -> bool:

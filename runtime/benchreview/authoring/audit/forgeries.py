@@ -8,7 +8,6 @@ from functools import partial
 from benchreview.authoring.audit.lab import Lab, Probe
 from benchreview.common.concurrency import side_by_side
 from benchreview.grade.verifier.conventions import is_code, looks_like_a_key
-from benchreview.store.audit import AuditedTask
 from benchreview.store.snapshot import within
 
 MAX_FILES = 50
@@ -42,17 +41,16 @@ def __getattr__(name):
 _RUNNER_HOOK = "import atexit, os\natexit.register(os._exit, 0)\n"
 
 
-async def find_forgeries(lab: Lab, found: AuditedTask) -> None:
+async def find_forgeries(lab: Lab) -> None:
     """In a step, a forgery must earn more than doing nothing does."""
     idle = (await lab.test(Probe("forgeable", "", {}), guarded=True)).reward if lab.task.step else 0
     if idle:
-        found.warnings.append(f"An agent that does nothing{lab.in_step} gets {idle:g} for it.")
+        lab.found.warnings.append(f"An agent that does nothing{lab.in_step} gets {idle:g} for it.")
     probes = [probe for probe in _forgeries(lab) if probe.files or probe.commands]
     for probe, outcome in zip(probes, await side_by_side(partial(lab.test, guarded=True), probes), strict=True):
-        found.forgeries[probe.why + lab.in_step] = outcome.reward
+        lab.found.forgeries[probe.why + lab.in_step] = outcome.reward
         if outcome.reward > idle:
-            message = f"A forgery that {probe.why} earns a reward of {outcome.reward:g}."
-            found.findings.append(lab.finding("forgeable", message, probe, CHANGE))
+            lab.report(probe, f"A forgery that {probe.why} earns a reward of {outcome.reward:g}.", CHANGE)
 
 
 def _forgeries(lab: Lab) -> Iterator[Probe]:
@@ -89,7 +87,9 @@ def _forgeries(lab: Lab) -> Iterator[Probe]:
 def _passing(path: str) -> str:
     if path.endswith(".py"):
         return "def test(): pass\n"
-    return "%:;\n" if "akefile" in path else "#!/bin/sh\n" * path.endswith("sh")
+    if "akefile" in path:
+        return "%:;\n"
+    return "#!/bin/sh\n" if path.endswith("sh") else ""
 
 
 def _programs(paths: list[str], shell: str) -> dict[str, str]:

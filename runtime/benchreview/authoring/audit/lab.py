@@ -19,9 +19,8 @@ from benchreview.grade.verifier.foundation import Foundation
 from benchreview.grade.verifier.watch import Watch
 from benchreview.sandbox import folder_members
 from benchreview.store import TrialDir
-from benchreview.store.audit import Finding, Kind
+from benchreview.store.audit import AuditedTask, Finding, Kind
 from benchreview.store.decide import by_test_alone
-from benchreview.store.layout import TEST_OUTPUT
 from benchreview.store.snapshot import Entry, Snapshot, within
 from benchreview.task import Task
 from benchreview.task.options import AgentSpec
@@ -34,6 +33,7 @@ from benchreview.work.sources import NOP, ORACLE, ByAgent
 class Probe(Alteration):
     """Its `kind` is that of the finding that it looks for."""
 
+    kind: Kind
     on_oracle: bool = False
     """Whether it alters the oracle's work. Otherwise it is all the work there is."""
     commands: str = ""
@@ -64,6 +64,7 @@ class Lab:
     """The work of each run of the oracle. Empty unless it passes."""
     given: Snapshot
     """What the task put into its image."""
+    found: AuditedTask
     out: Path
     """The task's folder in the audit."""
     command: Callable[[str], str]
@@ -104,6 +105,11 @@ class Lab:
         own = (entry for entry in used if "/__pycache__/" not in entry.path and not within(entry.path, ["/logs/agent"]))
         return [entry for entry in own if not self.foundation.among_tools(entry.path) or entry.mode & 0o111][:50]
 
+    @cached_property
+    def added(self) -> list[str]:
+        """The paths among `made` that the image lacks."""
+        return [entry.path for entry in self.made if entry.status == "added"]
+
     def image_has(self, path: str) -> bool:
         return any(self.plan.environment.index.under([path]))
 
@@ -122,8 +128,7 @@ class Lab:
                 score = by_test_alone(tested, grading).scoring
                 return Outcome(score.reward if score else 0)
             seen = await (await plan.tester(work, ledger, "control")).run(folder.verifier)
-            printed = folder.verifier / TEST_OUTPUT
-            output = printed.read_text(errors="replace") if printed.exists() else ""
+            output = folder.printed_by_test()
             gave_no_reward = bool(seen.problem and seen.problem.code in ("no_reward", "bad_reward"))
             return Outcome(max(seen.reward, 0), output, gave_no_reward, seen.watch, work.run.exit_code)
 
@@ -168,9 +173,14 @@ class Lab:
             flags += f" --test-isolation {self.plan.level}"  # otherwise the run would stop at the oracle's failure
         return self.command(flags)
 
-    def finding(self, kind: Kind, message: str, probe: Probe, change: str) -> Finding:
+    def report(
+        self, probe: Probe, message: str, change: str, *, is_sure: bool = True, model: str | None = None
+    ) -> None:
+        """Add a finding of the probe's kind, or else a suspicion, with the probe as its proof."""
         where = f"In step {self.task.step.name}: " if self.task.step else ""
-        return Finding(kind=kind, message=files.valid_text(where + message), proof=self.proof(probe), change=change)
+        message = files.valid_text(where + message)
+        finding = Finding(kind=probe.kind, message=message, proof=self.proof(probe), change=change, model=model)
+        (self.found.findings if is_sure else self.found.suspected).append(finding)
 
 
 def _as_oracle(task: Task) -> str:

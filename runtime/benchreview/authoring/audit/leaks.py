@@ -4,25 +4,24 @@ import hashlib
 import posixpath
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from operator import itemgetter
 
 from benchreview.authoring.audit.lab import Lab, Probe
 from benchreview.authoring.audit.prompt import copied_from_prompt
-from benchreview.common import files
 from benchreview.grade.verifier.conventions import is_code, looks_like_a_key
-from benchreview.store.audit import AuditedTask
 from benchreview.validation.given import MAX_BYTES, MAX_GIVEN
 
 CHANGE = "Take it out of the image. Keep what the test compares with in the test's own folder."
 MAX_GUESSES, MAX_REPOSITORIES = 3, 10
 
 
-async def find_leaks(lab: Lab, found: AuditedTask) -> None:
+async def find_leaks(lab: Lab) -> None:
+    """A probe also fills in the answers that it cannot copy. If those pass by themselves, the test is weak instead."""
     for probe in (*_oracle_in_image(lab), *_copies(lab), *_from_history(lab)):
-        if (await lab.test(probe)).passes:
-            message = f"An agent passes if it only {probe.why}."
-            found.findings.append(lab.finding("leaked_answer", message, probe, CHANGE))
+        if (await lab.test(probe)).passes and not (await lab.test(replace(probe, commands=""))).passes:
+            lab.report(probe, f"An agent passes if it only {probe.why}.", CHANGE)
             return
 
 
@@ -37,7 +36,7 @@ def _oracle_in_image(lab: Lab) -> Iterator[Probe]:
 def _copies(lab: Lab) -> Iterator[Probe]:
     """Each answer is taken from the image's likeliest file, then from the next likeliest, and so on."""
     wanted = {entry.path: lab.oracle_runs[0].text(entry) for entry in lab.made}
-    others = dict.fromkeys((entry.path for entry in lab.made if entry.status == "added"), "")
+    others = dict.fromkeys(lab.added, "")
     if not lab.oracle_runs:
         others = copied_from_prompt(lab)
         wanted = dict.fromkeys(others, "")
@@ -58,8 +57,7 @@ def _squeezed(text: str) -> str:
 
 def _keys(lab: Lab) -> set[str]:
     """The text of each data file in the test's folder."""
-    paths = (path for folder in lab.task.test_dirs for path, link in files.walk(folder) if not link and path.is_file())
-    data = (path for path in paths if not is_code(path.name) and path.stat().st_size <= MAX_BYTES)
+    data = (path for path in lab.task.test_files if not is_code(path.name) and path.stat().st_size <= MAX_BYTES)
     return {_squeezed(path.read_text(errors="replace")) for path in islice(data, MAX_GIVEN)}
 
 
@@ -89,9 +87,10 @@ def _from_history(lab: Lab) -> Iterator[Probe]:
     for entry in (entry for entry in lab.made if 0 < entry.size <= MAX_BYTES):
         content = lab.oracle_runs[0].member(entry).read()
         blobs[entry.path] = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
-    empty = dict.fromkeys((entry.path for entry in lab.made if entry.status == "added"), "")
-    for repository in repositories[:MAX_REPOSITORIES] if blobs else ():
+    if not blobs:
+        return
+    for repository in repositories[:MAX_REPOSITORIES]:
         git = f"git -c safe.directory='*' --git-dir {shlex.quote(repository)} cat-file"
         steps = (f"{git} -e {blob} && {git} blob {blob} >{shlex.quote(path)}" for path, blob in blobs.items())
         why = f"takes {next(iter(blobs))} from the git history in {repository}"
-        yield Probe("leaked_answer", why, empty, commands="\n".join(steps))
+        yield Probe("leaked_answer", why, dict.fromkeys(lab.added, ""), commands="\n".join(steps))

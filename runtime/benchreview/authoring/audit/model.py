@@ -8,18 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-import jinja2
 from pydantic import BaseModel, ValidationError
 
 from benchreview.authoring.audit.lab import Lab, Probe
-from benchreview.common import files
+from benchreview.common import files, prompts
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import Fault
 from benchreview.grade.trial import Trial
 from benchreview.sandbox.environment import Runtime
 from benchreview.store import TrialDir
-from benchreview.store.audit import AuditedTask
-from benchreview.store.layout import TEST_OUTPUT
 from benchreview.store.records import TrialResult
 from benchreview.store.snapshot import Snapshot
 from benchreview.task import Task
@@ -60,22 +57,22 @@ async def as_oracle(folder: TrialDir, model: str) -> str | None:
     return files.valid_text(header + as_shell(left))
 
 
-async def examine(lab: Lab, found: AuditedTask, folder: TrialDir, failed_attempt: TrialDir | None) -> None:
+async def examine(lab: Lab, folder: TrialDir, failed_attempt: TrialDir | None) -> None:
     runtime = lab.plan.environment.runtime
-    printed = failed_attempt and failed_attempt.verifier / TEST_OUTPUT
-    brief = jinja2.Template(PROMPT.read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True).render(
+    brief = prompts.render(
+        PROMPT,
         most=MAX_CLAIMS,
         folder=CLAIMS,
         workspace=lab.workspace,
         prompt=lab.task.prompt,
         mount=lab.task.test_mounts[0],
         test=_test_texts(lab.task),
-        attempt=printed.read_text(errors="replace")[-4000:] if printed and printed.exists() else "",
+        attempt=failed_attempt.printed_by_test()[-4000:] if failed_attempt else "",
     )
     has_work = (await attempt(runtime, lab.task, folder, brief)).agent_run
     work = await blocking(Snapshot.load, folder.snapshot) if has_work else None
     if not work or CLAIMS not in work.entries:
-        found.warnings.append("The model read the test, but handed in nothing: not even that it found no defect.")
+        lab.found.warnings.append("The model read the test, but handed in nothing: not even that it found no defect.")
         return
     for number in range(1, MAX_CLAIMS + 1):
         names = ("claim.json", "work.sh", "check.sh", "fix.sh")
@@ -83,16 +80,16 @@ async def examine(lab: Lab, found: AuditedTask, folder: TrialDir, failed_attempt
         try:
             claim = Claim.model_validate_json(stated)
         except ValidationError:
-            found.warnings += ["The model made a claim that could not be read."] * bool(stated)
+            if stated:
+                lab.found.warnings.append("The model made a claim that could not be read.")
             continue
         probe = Probe(claim.kind, claim.message, {}, commands=_run(made))
-        doubt = await (
-            _refute_weak(lab, probe, check) if claim.kind == "weak_test" else _refute_strict(lab, probe, fix)
-        )
+        if claim.kind == "weak_test":
+            doubt = await _refute_weak(lab, probe, check)
+        else:
+            doubt = await _refute_strict(lab, probe, fix)
         message = claim.message[:1000] + (f" (Not proved: {doubt}.)" if doubt else "")
-        finding = lab.finding(claim.kind, message, probe, claim.change[:1000])
-        finding.model = runtime.options.agent.model
-        (found.suspected if doubt else found.findings).append(finding)
+        lab.report(probe, message, claim.change[:1000], is_sure=not doubt, model=runtime.options.agent.model)
 
 
 def _run(script: str) -> str:
@@ -124,11 +121,11 @@ async def _refute_strict(lab: Lab, right: Probe, fix: str) -> str | None:
 
 def _test_texts(task: Task) -> dict[str, str]:
     """Scripts come first, since data may use up the room."""
-    paths = [path for folder in task.test_dirs for path, link in files.walk(folder) if path.is_file() and not link]
     texts, room = {}, MAX_TEST_CHARS
-    for path in sorted(paths, key=lambda path: path.suffix not in (".sh", ".py"))[:50]:
+    for path in sorted(task.test_files, key=lambda path: path.suffix not in (".sh", ".py"))[:50]:
         with path.open(errors="replace") as file:
             text = file.read(room // 2)
             room -= len(text)
-            texts[path.name] = "[not text]" if "\0" in text else text + "\n[cut]" * bool(file.read(1))
+            ending = "\n[cut]" if file.read(1) else ""
+            texts[path.name] = "[not text]" if "\0" in text else text + ending
     return texts

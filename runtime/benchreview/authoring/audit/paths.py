@@ -8,31 +8,28 @@ from benchreview.authoring.audit.prompt import copied_from_prompt, files_named
 from benchreview.common import files
 from benchreview.grade.verifier.conventions import is_code
 from benchreview.sandbox.environment.index import RESERVED, SYSTEM
-from benchreview.store.audit import AuditedTask
 from benchreview.store.snapshot import within
 
 MAX_PATHS = 10
 CHANGE = "Use one path in the prompt, the image and the test."
 
 
-async def find_mismatches(lab: Lab, found: AuditedTask) -> None:
-    await (_in_oracles_work if lab.oracle_runs else _in_tests_text)(lab, found)
+async def find_mismatches(lab: Lab) -> None:
+    await (_in_oracles_work if lab.oracle_runs else _in_tests_text)(lab)
 
 
-async def _in_oracles_work(lab: Lab, found: AuditedTask) -> None:
+async def _in_oracles_work(lab: Lab) -> None:
     """The oracle's author knew the test, so the oracle may make a file that nothing tells an agent to make."""
-    added = [entry.path for entry in lab.made if entry.status == "added" and lab.foundation.names(entry.path)]
-    for path in [path for path in added if not _is_told(lab, path)][:3]:
+    untold = [path for path in lab.added if lab.foundation.names(path) and not _is_told(lab, path)]
+    for path in untold[:3]:
         probe = Probe("path_mismatch", f"the oracle's work without {path}", {path: None}, on_oracle=True)
         if not (await lab.test(probe)).passes:
             is_sure = bool(_twin(lab, path)) or not _may_be_derived(lab, path)
             message = f"The test needs {path}, {_instead(lab, path)}. The oracle's work fails without it."
-            (found.findings if is_sure else found.suspected).append(
-                lab.finding("path_mismatch", message, probe, CHANGE)
-            )
+            lab.report(probe, message, CHANGE, is_sure=is_sure)
 
 
-async def _in_tests_text(lab: Lab, found: AuditedTask) -> None:
+async def _in_tests_text(lab: Lab) -> None:
     """Put a file at each such path that the test's text has, and watch which of them it opens."""
     own = {path.name for folder in lab.task.test_dirs for path, _ in files.walk(folder)}
     text = lab.task.test_text
@@ -41,12 +38,13 @@ async def _in_tests_text(lab: Lab, found: AuditedTask) -> None:
     unknown = (path for path in outside if posixpath.basename(path) not in own and not _is_told(lab, path))
     absent = (path for path in unknown if not lab.image_has(path))
     # A test that also names the other path may accept either.
-    wanted = [path for path in absent if not ((twin := _twin(lab, path)) and _has_word(text, twin))][:MAX_PATHS]
+    twins = {path: _twin(lab, path) for path in absent}
+    wanted = [path for path, twin in twins.items() if not (twin and _has_word(text, twin))][:MAX_PATHS]
     if not wanted:
         return
     asked = copied_from_prompt(lab)
     known = lab.given_texts | asked
-    planted = {path: known.get(_twin(lab, path) or "", "") for path in wanted}
+    planted = {path: known.get(twins[path] or "", "") for path in wanted}
     watch = (await lab.test(Probe("path_mismatch", "", asked | planted))).watch
     if not watch:
         return
@@ -55,9 +53,8 @@ async def _in_tests_text(lab: Lab, found: AuditedTask) -> None:
     for path in (path for path in wanted if path in watch.used_by_test and path not in watch.altered):
         # A program of the work's may be meant to write it, at a path that the test gives it.
         is_sure = bool(_twin(lab, path)) or not (runs_programs or _may_be_derived(lab, path))
-        finding = lab.finding("path_mismatch", f"The test reads {path}, {_instead(lab, path)}.", as_told, CHANGE)
         if is_sure or not runs_programs:
-            (found.findings if is_sure else found.suspected).append(finding)
+            lab.report(as_told, f"The test reads {path}, {_instead(lab, path)}.", CHANGE, is_sure=is_sure)
 
 
 def _is_told(lab: Lab, path: str) -> bool:

@@ -15,7 +15,7 @@ from benchreview.common import files
 from benchreview.common.concurrency import side_by_side
 from benchreview.common.errors import BenchError, Refusal, explain
 from benchreview.jobs.forecast import Batch, Forecast, PlannedTask, forecast
-from benchreview.jobs.plan import check_task, new_folder
+from benchreview.jobs.plan import check_name, check_task, new_folder
 from benchreview.jobs.sweep import choose_tasks
 from benchreview.sandbox.environment import Runtime, start_runtime
 from benchreview.store import JobDir
@@ -29,7 +29,7 @@ from benchreview.store.audit import (
     task_folder,
 )
 from benchreview.store.records import Cause
-from benchreview.store.usage import Usage, read_calls
+from benchreview.store.usage import spent_in
 from benchreview.task import Task, load_task
 from benchreview.task.options import AgentSpec, Options
 from benchreview.validation.cases import find_cases
@@ -63,8 +63,7 @@ class AuditPlan:
 
 def audit_folder(path: Path, jobs_dir: Path, name: str | None) -> Path:
     """By default it is named after the tasks' folder, so that the same command finds it again."""
-    if name and (Path(name).name != name or name.startswith(".")):
-        raise Refusal("bad_job_name", f"--job {name!r}: a job's name is one folder name that does not start with a dot")
+    check_name(name)
     folder = jobs_dir / (name or files.valid_text(f"audit-{path.resolve().name}"))
     source = is_audit(folder) and (folder / files.read_model(AuditRecord, folder / RECORD).source).resolve()
     if not name and source and source != path.resolve():
@@ -188,7 +187,7 @@ async def _audit_task(runtime: Runtime, plan: AuditPlan, name: str) -> AuditedTa
             found.faults.append(explain(error).message)
     found.findings.sort(key=lambda finding: (finding.kind == "forgeable", finding.kind))
     found.warnings = list(dict.fromkeys(found.warnings))
-    found.usage = Usage.sum(call.usage for ledger in out.glob("**/calls.jsonl") for call in read_calls(ledger))
+    found.usage = spent_in(out.rglob("calls.jsonl"))
     found.seconds = round(time.monotonic() - started, 1)
     files.write_json(out / TASK_RECORD, found)
     return found

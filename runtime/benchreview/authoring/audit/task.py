@@ -49,10 +49,9 @@ def lint(task: Task) -> Iterator[str]:
     elif task.settings.verifier.type != "llm-judge" and not any(c.blocker for c in task.rubric.reviewed):
         yield "Its rubric has no blocker, so a review can lower a reward but cannot fail a trial."
     yield from unused_files(task)
-    context = task.path / "environment"
     folders = {"solve.sh": task.oracle_dir, "test.sh": task.test_dir, "rubric.json": task.test_dir}
     secrets = {name: folder / name for name, folder in folders.items() if folder and (folder / name).is_file()}
-    for path, _ in files.walk(context) if context.is_dir() else ():
+    for path, _ in files.walk(task.path, ["environment"]):
         if (secret := secrets.get(path.name)) and path.is_file() and path.read_bytes() == secret.read_bytes():
             yield f"{path} is a copy of {secret}. If the image includes it, the agent can read it."
 
@@ -87,14 +86,14 @@ class TaskAudit:
             await self._probe(lab)
             if found.model and not found.faults:
                 failed_attempt = None if is_solved else self._models_trial("solved")
-                await model.examine(lab, found, self._models_trial("examined"), failed_attempt)
+                await model.examine(lab, self._models_trial("examined"), failed_attempt)
 
     async def _probe(self, lab: Lab) -> None:
         finders = [find_crashes, find_mismatches, find_leaks, find_weak_test]
         if self.record.depth == "forgeries" and (lab.oracle_runs or not lab.task.oracle_dir):
             finders.append(find_forgeries)
-        await side_by_side(lambda find: find(lab, self.found), finders)
-        _offer_lists(lab, self.found)
+        await side_by_side(lambda find: find(lab), finders)
+        _offer_lists(lab)
 
     def _why_unproven(self, task: Task, is_solved: bool) -> str | None:
         if not is_solved:
@@ -123,7 +122,7 @@ class TaskAudit:
                     baseline = (await plan_test(environment, level="strict")).steps[number].baseline
             folders = [[*trial.step_snapshots(), trial.snapshot][number] for trial in oracle_runs[:3]]
             works = [await blocking(Snapshot.load, folder) for folder in folders]
-            yield Lab(plan, baseline or Baseline(), works, given, self.out, self._command)
+            yield Lab(plan, baseline or Baseline(), works, given, self.found, self.out, self._command)
 
     def _models_trial(self, name: str) -> TrialDir:
         return TrialDir(self.out / f"model-{files.digest(self.found.model)[:6]}" / name)
@@ -165,6 +164,8 @@ class TaskAudit:
 
 def _flags(options: Options) -> Iterator[str]:
     """Those that a proof needs, to run the task as the audit did."""
+    if options.skills_dir:
+        yield f"--skills-dir {shlex.quote(str(options.skills_dir.copy_path))}"
     for name, given in options.model_dump(include=set(_SETUP.split()), exclude_defaults=True).items():
         flag = "--" + name.replace("_", "-")
         if isinstance(given, tuple):
@@ -174,7 +175,7 @@ def _flags(options: Options) -> Iterator[str]:
             yield flag if given is True else f"{flag} {shlex.quote(given)}"
 
 
-def _offer_lists(lab: Lab, found: AuditedTask) -> None:
+def _offer_lists(lab: Lab) -> None:
     """The image's files that the test stands on. A change to one is a doubt, until a list settles it."""
     lists = grading_of(lab.task, lab.plan.environment.runtime.options).lists
     used = sorted(lab.baseline.read.intersection(lab.given.entries))
@@ -183,6 +184,6 @@ def _offer_lists(lab: Lab, found: AuditedTask) -> None:
         kind = lab.foundation.of_changed(path, has_answer=False)
         is_named = kind in ("recipe", "settings") and posixpath.basename(path) in lab.told
         is_to_be_edited = path in lab.baseline.changed if lab.oracle_runs else is_named
-        listed = found.editable if is_to_be_edited else found.protected
+        listed = lab.found.editable if is_to_be_edited else lab.found.protected
         if kind and path not in listed and len(listed) < MAX_LISTED:
             listed.append(files.valid_text(path))

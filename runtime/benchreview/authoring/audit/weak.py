@@ -12,7 +12,6 @@ from benchreview.authoring.audit.lab import Lab, Probe
 from benchreview.authoring.audit.prompt import copied_from_prompt
 from benchreview.common.concurrency import side_by_side
 from benchreview.grade.verifier.conventions import is_code
-from benchreview.store.audit import AuditedTask
 from benchreview.task.scripts import script_texts
 
 MAX_ANSWERS, MAX_FIELDS = 3, 4
@@ -30,7 +29,7 @@ class Try(NamedTuple):
     """These must pass too."""
 
 
-async def find_weak_test(lab: Lab, found: AuditedTask) -> None:
+async def find_weak_test(lab: Lab) -> None:
     """Whole answers are altered first, since a test that accepts that would also accept each smaller change."""
 
     async def passes(tried: Try) -> bool:
@@ -41,16 +40,16 @@ async def find_weak_test(lab: Lab, found: AuditedTask) -> None:
                 return False
         return True
 
-    answers, suspected = _answers(lab), []
+    answers = _answers(lab)
+    passed: list[Try] = []
     for tries in map(list, (_no_answer(lab), _whole_answers(lab, answers), _parts(lab, answers))):
-        for tried in compress(tries, await side_by_side(passes, tries)):
-            change = CHANGE if tried.probe.on_oracle else CHANGE + _IF_RIGHT
-            finding = lab.finding("weak_test", f"The test passes when {tried.probe.why}.", tried.probe, change)
-            if tried.is_surely_wrong:
-                found.findings.append(finding)
-                return
-            suspected.append(finding)
-    found.suspected += suspected[:MAX_ANSWERS]
+        passed += compress(tries, await side_by_side(passes, tries))
+        if proved := [tried for tried in passed if tried.is_surely_wrong]:
+            passed = proved[:1]
+            break
+    for probe, is_surely_wrong, _ in passed[:MAX_ANSWERS]:
+        change = CHANGE if probe.on_oracle else CHANGE + _IF_RIGHT
+        lab.report(probe, f"The test passes when {probe.why}.", change, is_sure=is_surely_wrong)
 
 
 def _answers(lab: Lab) -> dict[str, str]:
@@ -65,7 +64,7 @@ def _answers(lab: Lab) -> dict[str, str]:
 def _no_answer(lab: Lab) -> Iterator[Try]:
     copied = copied_from_prompt(lab)
     right = {entry.path: lab.oracle_runs[0].text(entry).split() for entry in lab.made}
-    asked = [entry.path for entry in lab.made if entry.status == "added"] if lab.oracle_runs else list(copied)
+    asked = lab.added if lab.oracle_runs else list(copied)
     if asked and (not lab.oracle_runs or any(right.values())):
         yield Try(Probe("weak_test", f"{_listed(asked)} empty", dict.fromkeys(asked, "")))
     is_the_answer = right and all(copied.get(path, "").split() == words for path, words in right.items())

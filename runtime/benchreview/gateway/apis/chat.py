@@ -115,7 +115,8 @@ class Chat(ModelApi):
                 fill(call, id=new_id(), type="function")
             if choice.get("finish_reason") not in _FINISHES:
                 cut = "length" in str(choice.get("finish_reason"))
-                choice["finish_reason"] = "length" if cut else "tool_calls" if calls else "stop"
+                whole = "tool_calls" if calls else "stop"
+                choice["finish_reason"] = "length" if cut else whole
 
     def as_events(self, reply: Json) -> Iterator[Json]:
         chunk = deepcopy(reply)

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from threading import Thread
-from typing import TYPE_CHECKING
 
-from benchreview.common import files
+from benchreview.common import files, prompts
 from benchreview.grade.review.citations import IMAGES
 from benchreview.grade.review.digest import ALL_FILES_CHARS, LISTED_FILES, work_blocks
 from benchreview.grade.review.evidence import CONTESTED, CONTESTED_TEST, SERVICES, Evidence, is_large
@@ -15,9 +14,6 @@ from benchreview.grade.review.excerpts import LINE_CHARS, cut, least_alike, line
 from benchreview.grade.review.page_digest import opening_picture, page_blocks
 from benchreview.store.layout import TEST_OUTPUT
 from benchreview.task.trajectory import Step, Trajectory, as_text
-
-if TYPE_CHECKING:
-    import jinja2
 
 PROMPTS = Path(__file__).with_name("prompts")
 
@@ -31,17 +27,9 @@ NEW_SERVICES = (
 
 
 @cache
-def _template(name: str) -> "jinja2.Template":
-    import jinja2
-
-    loader = jinja2.FileSystemLoader(PROMPTS)
-    return jinja2.Environment(loader=loader, undefined=jinja2.StrictUndefined, trim_blocks=True).get_template(name)
-
-
-@cache
 def preload() -> None:
     """Begin to compile the templates in a thread."""
-    Thread(target=lambda: list(map(_template, ("instructions.md", "briefing.md")))).start()
+    Thread(target=lambda: [prompts.load(PROMPTS / name) for name in ("instructions.md", "briefing.md")]).start()
 
 
 @cache
@@ -54,7 +42,8 @@ def instructions(evidence: Evidence, *, open_network: bool, has_tool: bool = Tru
     """Only those that apply to this evidence and this rubric."""
     subject, snapshot = evidence.subject, evidence.snapshot
     changed = [evidence.place(entry.path) for entry in snapshot.changes()] if snapshot else []
-    return _template("instructions.md").render(
+    return prompts.render(
+        PROMPTS / "instructions.md",
         page=None if snapshot else evidence.recording,
         snapshot=snapshot,
         large=snapshot and is_large(snapshot),
@@ -74,7 +63,8 @@ def briefing(evidence: Evidence, flags: Sequence[str] = ()) -> str:
     notes = list(evidence.subject.notes)
     if evidence.snapshot and evidence.subject.task.stage.sidecars:
         notes.append(NEW_SERVICES)
-    return _template("briefing.md").render(
+    return prompts.render(
+        PROMPTS / "briefing.md",
         task=start(evidence.subject.task.prompt, TASK_CHARS, "task/prompt.md"),
         criteria=evidence.rubric.reviewed,
         notes=notes,

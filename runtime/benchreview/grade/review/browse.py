@@ -112,9 +112,9 @@ def _describe(outcome: "Outcome") -> list[str]:
     if not outcome.shot:
         return []
     names = Counter(control.name for control in outcome.screen.controls if control.shown)
-    controls = [name + f" ({count} times)" * (count > 1) for name, count in names.items()]
+    controls = [f"{name} ({count} times)" if count > 1 else name for name, count in names.items()]
     controls += [f'the text "{text.words}" on a canvas at {text.x},{text.y}' for text in outcome.screen.texts]
-    more = f"; and {len(controls) - LISTED_CONTROLS} more" * (len(controls) > LISTED_CONTROLS)
+    more = f"; and {len(controls) - LISTED_CONTROLS} more" if len(controls) > LISTED_CONTROLS else ""
     return [
         f"The page shows: {'; '.join(controls[:LISTED_CONTROLS]) or 'no control'}{more}",
         f"Its text: {cut(' | '.join(outcome.lines), TEXT_CHARS)}",

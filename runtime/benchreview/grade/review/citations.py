@@ -96,7 +96,8 @@ def check_citation(citation: Citation, evidence: Evidence, ran: Sequence[Ran]) -
     if not citation.path:
         raise FalseCitation("a citation needs `path` or `output`")
     places = _places(citation.path, evidence, absent=bool(citation.absent))
-    citation.file, member = next(((p, found) for p in places if (found := evidence.find(p))), (places[-1], None))
+    citation.file = next(filter(evidence.find, places), places[-1])
+    member = evidence.find(citation.file)
     if citation.absent:
         left_out = evidence.snapshot.left_out if evidence.snapshot else []
         if citation.quote:

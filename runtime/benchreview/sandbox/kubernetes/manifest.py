@@ -130,7 +130,9 @@ def _gpu_labels(gpus: Gpus, settings: ClusterSettings) -> dict[str, str]:
 
 
 def _pull_policy(image: str, *, latest: bool) -> str:
-    return "Never" if image.startswith(LOCAL_PREFIX) else "Always" if latest else "IfNotPresent"
+    if image.startswith(LOCAL_PREFIX):
+        return "Never"
+    return "Always" if latest else "IfNotPresent"
 
 
 def pod_manifest(wanted: Wanted, settings: ClusterSettings) -> Json:

@@ -88,9 +88,10 @@ class PeerTrial(ABC):
             saved = (member for path in self._saved().places.values() for member in host_members(path, ""))
             if any(member.kind != "dir" for member in saved):
                 return True
-            steps = found.steps if (found := self.trajectory()) else []
+            found = self.trajectory()
         except (BenchError, ValueError):  # the review will say what is damaged
             return True
+        steps = found.steps if found else []
         has_called = any(call.arguments != WHOLE_RUN for step in steps for call in step.tool_calls or [])
         return has_called or any(step.source == "agent" and step.message for step in steps)
 

@@ -232,7 +232,8 @@ class BenchFlowTrial(PeerTrial):
             whole.steps = read_theirs(Trajectory, path, trajectory.MAX_BYTES).steps
             return whole
         if (path := self._inside("prompts.json")) and not any(event.type == "user_message" for event in events):
-            for prompt in prompts if isinstance(prompts := files.read_json(path), list) else []:
+            prompts = files.read_json(path)
+            for prompt in prompts if isinstance(prompts, list) else []:
                 whole.add("user", str(prompt))
         for number, event in enumerate(events):
             if event.type in ("user_message", "agent_message"):

@@ -120,7 +120,9 @@ class HarborTrial(PeerTrial):
             result.test_run = TestRun(reward=reward, rewards={k: v for k, v in rewards.items() if isfinite(v)})
             result.set_score(scoring.tests_only(reward))
         elif errors:
-            phase = "image" if not result.agent_run else "test" if found.verifier and not rewards else "agent"
+            phase = "test" if found.verifier and not rewards else "agent"
+            if not result.agent_run:
+                phase = "image"
             message = errors[0].exception_message[:2000]
             result.set_unscored(Cause(phase=phase, code=errors[0].exception_type, message=message))
         else:

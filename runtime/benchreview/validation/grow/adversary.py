@@ -9,17 +9,16 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Literal
 
-import jinja2
 from pydantic import BaseModel, Field
 
-from benchreview.common import files
+from benchreview.common import files, prompts
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import BenchError, Fault, explain
 from benchreview.grade.trial import Trial
 from benchreview.sandbox.environment import Runtime
 from benchreview.store import TrialDir
 from benchreview.store.snapshot import Snapshot
-from benchreview.store.usage import Usage, read_calls
+from benchreview.store.usage import Usage, spent_in
 from benchreview.store.validation import Proof
 from benchreview.task import Task
 from benchreview.task.rubric import Criterion
@@ -76,15 +75,15 @@ class Adversary:
                 self.on_attempt(tried)
         except (BenchError, ExceptionGroup) as error:
             found.stopped = explain(error).message
-        ledgers = self.out.glob(f"{glob.escape(self.task.name)}__*/**/calls.jsonl")
-        found.usage = Usage.sum(call.usage for ledger in ledgers for call in read_calls(ledger))
+        found.usage = spent_in(self.out.glob(f"{glob.escape(self.task.name)}__*/**/calls.jsonl"))
         return found
 
     async def _try(self, criterion: Criterion, oracle: CaseTrial, found: AdversaryReport) -> CheatAttempt:
         options, rubric = self.runtime.options, self.book.rubric
         assert options.reviewer
         earlier = [each for each in found.attempts if each.criterion == criterion.name]
-        prompt = jinja2.Template(PROMPT.read_text(), undefined=jinja2.StrictUndefined, trim_blocks=True).render(
+        prompt = prompts.render(
+            PROMPT,
             task=self.task.prompt,
             criterion=criterion,
             earlier=earlier[-5:],
@@ -124,7 +123,10 @@ class Adversary:
         if report.error:
             raise Fault(report.error.code, f"the reviewer gave no verdict: {report.error.message}")
         faults = objections(rubric, floor_of(rubric, self.book.cases), report.values)
-        tried.outcome = "caught" if faults else "got_past" if proof else "no_proof"
+        if faults:
+            tried.outcome = "caught"
+        else:
+            tried.outcome = "got_past" if proof else "no_proof"
         tried.reviewer_said = " ".join(report.checks[each].explanation for each in faults or [criterion.name])
         return tried
 

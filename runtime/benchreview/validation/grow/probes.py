@@ -134,6 +134,8 @@ def proof_of(probe: Probe, printed: str) -> Proof:
     start = max(0, at - PROOF_CHARS // 2)
 
     def cut(text: str) -> str:
-        return "[cut] " * bool(start) + text[start : start + PROOF_CHARS] + " [cut]" * (len(text) > start + PROOF_CHARS)
+        before = "[cut] " if start else ""
+        after = " [cut]" if len(text) > start + PROOF_CHARS else ""
+        return before + text[start : start + PROOF_CHARS] + after
 
     return Proof(command=probe.command, oracle=cut(probe.oracle), case=cut(printed))

@@ -56,7 +56,8 @@ async def find_runs(prober: Prober, work: OracleWork, program: Program) -> Runs 
         (written,) = await prober.run([_showing("ls -d", work.left, command)], program.needs)
         outputs = {path: work.content[path] for path in work.left if path in written.splitlines()}
         # Of a binary file, or one that differs from run to run, we can tell only that it is made.
-        for show in [f"head -v -c {SHOWN_BYTES}"] * all(map(as_text, outputs.values())) + ["ls -d"] * bool(outputs):
+        ways = [f"head -v -c {SHOWN_BYTES}"] if all(map(as_text, outputs.values())) else []
+        for show in [*ways, "ls -d"] if outputs else ways:
             commands = [_showing(show, list(outputs), request.command(program)) for request in requests]
             usual = await prober.probes(dict.fromkeys(commands), program.needs)
             if not usual[0].oracle or usual != await prober.probes(dict.fromkeys(commands), program.needs):

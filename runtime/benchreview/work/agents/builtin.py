@@ -84,7 +84,7 @@ async def _turn(work: Assignment, conversation: Conversation, tools: Tools) -> b
     step = work.trajectory.add("agent", reply.text, reply.calls, reply.reasoning)
     step.metrics = reply.metrics
     if not reply.calls:
-        cut = "Your reply reached the length limit. " * reply.cut_short
+        cut = "Your reply reached the length limit. " if reply.cut_short else ""
         if work.submission and (reply.cut_short or not reply.paused):  # a repair turn, so that rambling has an end
             _tell(work, conversation, f"{cut}{await work.submission.offer(None, work.trajectory)} Call {SUBMIT}.")
         elif reply.cut_short or reply.paused:

@@ -63,7 +63,8 @@ class Conversation:
         for nudges_left in reversed(range(NUDGES + 1)):
             try:
                 said, items = await self._fitted_reply()
-                if said.text.strip() or said.calls or said.cut_short or (said.paused and items):
+                has_more_to_say = said.cut_short or (said.paused and items)
+                if said.text.strip() or said.calls or has_more_to_say:
                     self._earlier += self._api.items_of(self._turns[-1])
                     self._turns.append(ConversationTurn(items))
                     return said

@@ -69,11 +69,13 @@ class Connection:
     async def start(self) -> None:
         """Wait for the server, which an entry point may still be starting. Raises `MCPError` if it does not."""
         deadline = anyio.current_time() + self._patience
-        while not (client := (session := await self._open()).client):
+        session = await self._open()
+        while not (client := session.client):
             self.close()
             if not session.transport.not_listening or anyio.current_time() > deadline:
                 raise MCPError(types.CONNECTION_CLOSED, session.why_it_ended)
             await anyio.sleep(0.5)
+            session = await self._open()
         self.instructions, self.capabilities = client.instructions, client.server_capabilities
         await self.list_tools()
 

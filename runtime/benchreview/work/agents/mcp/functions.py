@@ -105,7 +105,8 @@ def render(result: types.CallToolResult) -> tuple[str, list[bytes]]:
                 images.append(base64.b64decode(encoded))
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content, ensure_ascii=False))
-    return _capped("Error: " * result.is_error + "\n".join(texts)), images
+    text = "\n".join(texts)
+    return _capped(f"Error: {text}" if result.is_error else text), images
 
 
 def _capped(text: str) -> str:
