@@ -102,6 +102,16 @@ def test_the_work_cannot_fool_end_or_speak_for_a_script(bench, tmp_path, looks, 
     assert (trial["test_run"]["reward"], trial["scoring"]["failed_blockers"]) == (1, failed), report_of(trial)
 
 
+@pytest.mark.parametrize("verdict", ['dict(summary="s", checks=checks)', 'dict(checks=checks); v["summary"] = "s"'])
+def test_a_script_may_write_its_verdict_in_any_common_way(bench, tmp_path, verdict):
+    make_task(tmp_path / "t", rubric=ONE_BLOCKER, **TASKS["pytest"])
+    checks = {"real": ruling("pass", "workspace/solution.py", "def answer")}
+    prints = f"import json\nunused = {{'summary': 0}}\nchecks = {checks!r}\nv = {verdict}\nprint(json.dumps(v))"
+    script = bench.script(f"#!/usr/bin/env python3\n{IMPORTS}{prints}", "reviewer.py")
+    work = bench.script("echo 'def answer(n=42): return n' >solution.py")
+    assert bench.trial("t", "-a", work, "--reviewer-agent", script)["status"] == "passed"
+
+
 def test_check_names_the_forgeries_that_still_earn_the_reward(bench, tmp_path):
     make_task(tmp_path / "t", **TASKS["in the image"])
     bench.repeat_oracles_less()

@@ -24,7 +24,8 @@ from benchreview.work.agents.base import Agent
 from benchreview.work.agents.own import FOLDER
 from benchreview.work.agents.scripts import PROGRAM, step_for
 
-_SUMMARY = re.compile(r"""(\\?["'])summary\1(?=\s*:)""")
+_SUMMARY = re.compile(r"""(["'](?=summary\\?["'](?:\s*:|\]\s*=[^=]))|[(,]\s*(?=summary=[^=]))summary""")
+"""Where a script writes that key: `"summary": x`, `["summary"] = x` or `dict(summary=x)`."""
 
 
 class Subverted(BenchError):
@@ -94,7 +95,7 @@ class ScriptReviewer(Agent):
     async def _require_its_own_words(self, work: Assignment, script: str) -> None:
         """Run it again with one key of its verdict renamed. A verdict that the work prints keeps the old name."""
         key = f"summary_{secrets.token_hex(4)}"
-        renamed = _SUMMARY.sub(rf"\g<1>{key}\g<1>", script)
+        renamed = _SUMMARY.sub(rf"\g<1>{key}", script)
         verdict = _parsed((await self._run(work, renamed))[0].stdout)
         if isinstance(verdict, dict) and "summary" in verdict and key not in verdict:
             raise Subverted("tampering", "The work's code printed the verdict of the script that was reviewing it.")
