@@ -8,7 +8,7 @@ from benchreview.analysis.summary import summarize
 from benchreview.cli.report import print_outcome
 from benchreview.common.errors import Refusal
 from benchreview.grade.review import prompt_digest, reviewer_info
-from benchreview.grade.review.panel import Seat
+from benchreview.grade.review.seat import Seat
 from benchreview.jobs.score_table import read_scores
 from benchreview.store.records import NOT_REVIEWED, ReviewReport, TrialResult
 from benchreview.task.options import AgentSpec

@@ -10,7 +10,7 @@ from benchreview.common import files
 from benchreview.common.concurrency import blocking
 from benchreview.common.errors import BenchError, Fault, Refusal, explain
 from benchreview.grade.review.evidence import MOUNT, Evidence
-from benchreview.grade.review.panel import Seat
+from benchreview.grade.review.seat import Seat
 from benchreview.sandbox import folder_members
 from benchreview.sandbox.environment import Runtime
 from benchreview.task import Task

@@ -2,5 +2,3 @@
 
 from benchreview.gateway.endpoint import Endpoint, Gateway, ModelService, Reply, admit
 from benchreview.gateway.models import Api, Route, route
-
-__all__ = ["Api", "Endpoint", "Gateway", "ModelService", "Reply", "Route", "admit", "route"]

@@ -95,5 +95,7 @@ class Signatures:
         for message in messages:
             for call in message.get("tool_calls") or []:
                 extra_content, details = self._kept.get(call["id"], (None, None))
-                call |= {"extra_content": extra_content} if extra_content else {}
-                message |= {"reasoning_details": details} if details else {}
+                if extra_content:
+                    call["extra_content"] = extra_content
+                if details:
+                    message["reasoning_details"] = details

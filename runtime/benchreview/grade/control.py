@@ -57,14 +57,9 @@ class Controls:
         baseline = Baseline(**dict(observed.watch.trace), by_oracle=by_oracle)
         if by_oracle and (work := self._work):
             changes, foundation = work.changes(), observed.watch.foundation
-            baseline.changed = {
-                entry.path: content_of(entry)
-                for entry in changes
-                if entry.path in baseline.read or entry.status != "added"
-            }
-            baseline.added = {
-                entry.path for entry in changes if entry.status == "added" and entry.path in baseline.changed
-            }
+            used = [entry for entry in changes if entry.path in baseline.read or entry.status != "added"]
+            baseline.changed = {entry.path: content_of(entry) for entry in used}
+            baseline.added = {entry.path for entry in used if entry.status == "added"}
             stood_on = (work.entries.get(path) for path in baseline.changed if foundation.by_convention(path))
             texts = {entry.path: work.text(entry, 2**18) for entry in stood_on if entry}
             baseline.versions = {path: text for path, text in texts.items() if text and "\ufffd" not in text}

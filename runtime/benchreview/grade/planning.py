@@ -22,7 +22,6 @@ from benchreview.grade.verifier.tools import missing_tool
 from benchreview.sandbox.environment import Environment, startup
 from benchreview.sandbox.tunnel.hosts import allowed_hosts
 from benchreview.store import TrialDir
-from benchreview.store.layout import TEST_OUTPUT
 from benchreview.task import Level, Task
 from benchreview.task.options import Options
 from benchreview.task.scripts import installs, names_a_host, script_texts
@@ -82,7 +81,9 @@ async def plan_test(environment: Environment, ledger: Path | None = None, level:
     """
     plans: tuple[TestPlan, ...] = ()
     for step in environment.steps:
-        given = level or step.runtime.options.test_isolation or ("shared" if _stays_in_place(step) else None)
+        given = level or step.runtime.options.test_isolation
+        if not given and _stays_in_place(step):
+            given = "shared"
         key = "plan", given, *(plan.level for plan in plans)
         plan = await step.runtime.once(step.task, key, partial(_plan_step, step, plans, ledger, given))
         plans = plan.steps
@@ -144,9 +145,10 @@ async def _recall_or_decide(
             plan, lasts = await _search(controls, modes), True
         else:
             plan, lasts = await _learn(controls, modes)
-    for asked in {given, plan.level} if lasts else ():
+    if lasts:
         text = json.dumps(plan.model_dump(), default=sorted)  # a path need not be text, which pydantic's JSON must
-        files.write(await _record(environment, asked, plan.level), text, durable=False)
+        for asked in {given, plan.level}:
+            files.write(await _record(environment, asked, plan.level), text, durable=False)
     return plan
 
 
@@ -242,7 +244,7 @@ def _failure(observed: Observed) -> str:
 
 
 def _advice(environment: Environment, folder: TrialDir) -> str:
-    task, options, test_output = environment.task, environment.runtime.options, folder.verifier / TEST_OUTPUT
+    task, options = environment.task, environment.runtime.options
     listed = any(task.network(phase)[1] for phase in ("agent", "verifier")) and not options.accept_task_hosts
     missed = missing_tool(folder.verifier)
     solution = "\n".join(script_texts(task.oracle_dir)) if task.oracle_dir else ""
@@ -258,6 +260,6 @@ def _advice(environment: Environment, folder: TrialDir) -> str:
     trajectory = folder.step_trajectory(task.step.number) if task.step else folder.trajectory
     steps = files.read_model(Trajectory, trajectory).steps[1:] if trajectory.exists() else []
     said = "\n".join(step.render().partition("\n")[2] for step in steps)
-    tested = test_output.read_text(errors="replace") if test_output.exists() else ""
+    tested = folder.printed_by_test()
     advice = "".join(f" {sentence}" for sentence in flags if sentence)
     return f"{advice}\nThe oracle:\n{said[-800:].strip()}\nThe test:\n{tested[-1200:].strip()}"

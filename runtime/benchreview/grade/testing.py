@@ -69,7 +69,8 @@ class _Test:
         unaccounted = self.seen.watch.unaccounted if self.seen.watch else ()
         changed = sorted(unaccounted)[:MAX_CONTESTED]
         doubts = [Contested(path=path, reason="it changed behind the test's back") for path in changed]
-        if self.plan.baseline and not self.seen.watch and self.plan.level != "shared" and self.tester.is_in_place:
+        was_lowered = self.tester.is_in_place and self.plan.level != "shared"
+        if was_lowered and self.plan.baseline and not self.seen.watch:
             doubts.append(Contested(path="(processes)", reason="the agent left some that could not be watched"))
         return self._result([*doubts, *confirmation.contested], confirmation.forged)
 
@@ -126,7 +127,7 @@ class _Test:
         (runs / earlier).mkdir()
         for path in (path for path in list(self.out.iterdir()) if path != runs):
             shutil.move(path, runs / earlier)
-        for path in list((runs / name).iterdir()) if (runs / name).exists() else ():
+        for path in list(runs.glob(f"{name}/*")):
             shutil.move(path, self.out)
         shutil.rmtree(runs / name, ignore_errors=True)
         self.tester, self.seen = tester, seen

@@ -14,7 +14,8 @@ from benchreview.grade.grading import grading_of, new_result
 from benchreview.grade.plan import TestPlan, weakest
 from benchreview.grade.planning import plan_test
 from benchreview.grade.review import Subject, briefing
-from benchreview.grade.review.panel import Seat, convene, seats_for
+from benchreview.grade.review.panel import convene, seats_for
+from benchreview.grade.review.seat import Seat
 from benchreview.grade.steps import Attempt
 from benchreview.grade.testing import run_test
 from benchreview.grade.verifier.baseline import Baseline

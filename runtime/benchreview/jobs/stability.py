@@ -15,7 +15,8 @@ from benchreview.common.concurrency import blocking, side_by_side
 from benchreview.common.grouping import grouped
 from benchreview.grade.review import Subject
 from benchreview.grade.review.digest import is_generated
-from benchreview.grade.review.panel import Seat, convene
+from benchreview.grade.review.panel import convene
+from benchreview.grade.review.seat import Seat
 from benchreview.jobs.own_job import require_whole_job
 from benchreview.jobs.review import check_outside_job
 from benchreview.jobs.run import working_in

@@ -9,21 +9,6 @@ from benchreview.sandbox.base import ROOT, Backend, Gpus, Image, Mount, Process,
 from benchreview.sandbox.output import Output
 from benchreview.task.options import Options
 
-__all__ = [
-    "ROOT",
-    "Backend",
-    "Gpus",
-    "Image",
-    "Member",
-    "Mount",
-    "Output",
-    "Process",
-    "Sandbox",
-    "Spec",
-    "connect",
-    "folder_members",
-]
-
 OPEN_FILES = 60_000
 
 

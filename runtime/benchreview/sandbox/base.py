@@ -137,6 +137,10 @@ class Spec:
         """What each command starts with."""
         return {**self.image.env, **self.env}
 
+    @property
+    def all_capabilities(self) -> list[str]:
+        return [*self.capabilities, "SYS_PTRACE"] if self.traces else list(self.capabilities)
+
 
 class Process(ABC):
     """A running command."""
@@ -259,9 +263,8 @@ class Sandbox(ABC):
                     return
             finally:
                 killer.close()
-        raise LimitHit(
-            "processes", f"a command could not be ended: the sandbox has no shell or {MAX_PROCESSES} processes"
-        )
+        why = f"a command could not be ended: the sandbox has no shell or {MAX_PROCESSES} processes"
+        raise LimitHit("processes", why)
 
     async def exec(
         self,
@@ -289,9 +292,8 @@ class Sandbox(ABC):
                     flooded = streams[piece[0]].total > FLOOD_BYTES
                 if not flooded:
                     await process.wait()
-        return Output(
-            process.exit_code, streams[STDOUT].text(), streams[STDERR].text(), clock.cancelled_caught, flooded
-        )
+        timed_out = clock.cancelled_caught
+        return Output(process.exit_code, streams[STDOUT].text(), streams[STDERR].text(), timed_out, flooded)
 
 
 class Backend(ABC):

@@ -156,9 +156,8 @@ async def helper_in(sandbox: Sandbox, *, first: bool = False) -> AsyncIterator["
         if is_full(await sandbox.count_processes()):
             raise Runaway from None
         limit = f", as at the memory limit of {sandbox.spec.memory_mb} MB" if process.exit_code == 137 else ""
-        raise LimitHit(
-            "sandbox_broken", f"our helper in the {sandbox.spec.role}'s container was ended{limit}"
-        ) from None
+        why = f"our helper in the {sandbox.spec.role}'s container was ended{limit}"
+        raise LimitHit("sandbox_broken", why) from None
     finally:
         process.close()
 
@@ -266,12 +265,12 @@ class Helper:
         """Each member replaces whatever is at its path, but a folder keeps its content."""
         pending, folders = bytearray(frame("R", *remove)), []
         for member in members:
-            size, time = member.size if member.kind == "file" else 0, member.mtime * 10**9 + member.nanos
-            owner = member.mode, member.uid, member.gid
-            pending += frame(
-                "M", _LETTERS[member.kind], *owner, size, time, member.path, member.target, member.attributes
-            )
-            folders += [member.path, time, member.attributes] if member.kind == "dir" else []
+            size = member.size if member.kind == "file" else 0
+            time = member.mtime * 10**9 + member.nanos
+            status = _LETTERS[member.kind], member.mode, member.uid, member.gid, size, time
+            pending += frame("M", *status, member.path, member.target, member.attributes)
+            if member.kind == "dir":
+                folders += [member.path, time, member.attributes]
             for chunk in member.chunks() if size else ():
                 pending += raw_frame("c", chunk)
                 if len(pending) >= CHUNK:

@@ -2,15 +2,3 @@
 
 from benchreview.store.layout import JobDir, ReviewDir, ReviewJobDir, StabilityDir, TrialDir
 from benchreview.store.loader import StoredJob, find_jobs, locate, open_job
-
-__all__ = [
-    "JobDir",
-    "ReviewDir",
-    "ReviewJobDir",
-    "StabilityDir",
-    "StoredJob",
-    "TrialDir",
-    "find_jobs",
-    "locate",
-    "open_job",
-]

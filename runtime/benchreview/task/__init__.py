@@ -3,5 +3,3 @@
 from benchreview.task.load import find_tasks, load_task
 from benchreview.task.stage import Stage
 from benchreview.task.task import Level, Task
-
-__all__ = ["Level", "Stage", "Task", "find_tasks", "load_task"]

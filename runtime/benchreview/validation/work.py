@@ -12,7 +12,7 @@ from benchreview.common.errors import BenchError, Fault, LimitHit
 from benchreview.grade.plan import what_snapshots_lack
 from benchreview.grade.review import Subject
 from benchreview.grade.review.evidence import Evidence
-from benchreview.grade.review.panel import Seat
+from benchreview.grade.review.seat import Seat
 from benchreview.grade.trial import Trial
 from benchreview.sandbox.environment import Environment, Runtime
 from benchreview.store import TrialDir

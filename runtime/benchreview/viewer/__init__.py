@@ -2,5 +2,3 @@
 
 from benchreview.viewer.library import Library
 from benchreview.viewer.scores import agree, export_scores, import_scores
-
-__all__ = ["Library", "agree", "export_scores", "import_scores"]

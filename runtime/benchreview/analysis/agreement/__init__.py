@@ -4,5 +4,3 @@ from benchreview.analysis.agreement.attempts import Attempt, Scale, is_person
 from benchreview.analysis.agreement.comparison import analyse
 from benchreview.analysis.agreement.correction import MIN_LABELS, correct, ppi
 from benchreview.analysis.agreement.figures import Agreement
-
-__all__ = ["MIN_LABELS", "Agreement", "Attempt", "Scale", "analyse", "correct", "is_person", "ppi"]

@@ -7,6 +7,4 @@ from benchreview.gateway.apis.parts import Json
 from benchreview.gateway.apis.responses import Responses
 from benchreview.gateway.models import Api
 
-__all__ = ["APIS", "Json", "ModelApi"]
-
 APIS: dict[Api, ModelApi] = {api.name: api for api in (Messages(), Responses(), Chat())}

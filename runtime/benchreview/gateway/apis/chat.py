@@ -45,12 +45,10 @@ class Chat(ModelApi):
     }
     block_types = frozenset({"message", "text", "image_url", "file", "refusal"})
     tool_types = frozenset({"function"})
-    message_fields = frozenset(
-        {  # compatible servers add fields of their own, some of which take URLs
-            *("role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations", "cache_control"),
-            *_CHAT_REASONING,
-        }
-    )
+    # Compatible servers add fields of their own, some of which take URLs.
+    message_fields = frozenset(_CHAT_REASONING) | {
+        *("role", "content", "name", "tool_calls", "tool_call_id", "refusal", "annotations", "cache_control")
+    }
 
     def own_settings(self, body: Json) -> Json:
         return {"stream_options": {"include_usage": True}} if body.get("stream") else {}

@@ -158,13 +158,12 @@ class Messages(ModelApi):
             yield {"role": "user", "content": answer}
 
     def request(self, route: Route, instructions: str, tools: Tools, items: list[Json], effort: str | None) -> Json:
+        declared = [{"name": name, "description": text, "input_schema": form} for name, (text, form) in tools.items()]
         return {
             "max_tokens": claude.reply_limit(route.name),
             "system": [text_part(instructions) | CACHED],
             "messages": [*items[:-1], marked_for_cache(items[-1], "text", "image", "tool_result")],
-            "tools": [
-                {"name": name, "description": text, "input_schema": form} for name, (text, form) in tools.items()
-            ],
+            "tools": declared,
         } | (claude.thinking(route.name, effort) if effort else {})
 
     def to_send_back(self, reply: Json, unreadable: set[str]) -> list[Json]:

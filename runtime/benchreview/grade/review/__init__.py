@@ -3,5 +3,3 @@
 from benchreview.grade.review.briefing import prompt_digest
 from benchreview.grade.review.evidence import Subject
 from benchreview.grade.review.run import check_reviewer, new_review_id, review, reviewer_info
-
-__all__ = ["Subject", "check_reviewer", "new_review_id", "prompt_digest", "review", "reviewer_info"]

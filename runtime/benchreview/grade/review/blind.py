@@ -38,8 +38,7 @@ def blind(trajectory: Trajectory) -> Trajectory:
     def renumber(call_id: str | None) -> str:
         return ids.setdefault(call_id, f"call_{len(ids) + 1}")
 
-    steps = []
-    for step in trajectory.steps:
+    def blinded(step: Step) -> Step:
         calls = [
             ToolCall(
                 tool_call_id=renumber(call.tool_call_id),
@@ -55,17 +54,16 @@ def blind(trajectory: Trajectory) -> Trajectory:
             )
             for result in (step.observation.results if step.observation else [])
         ]
-        steps.append(
-            Step(
-                step_id=step.step_id,
-                source=step.source,
-                message=scrub(as_text(step.message)),
-                reasoning_content=scrub(step.reasoning_content) if step.reasoning_content else None,
-                tool_calls=calls or None,
-                observation=Observation(results=results) if results else None,
-            )
+        return Step(
+            step_id=step.step_id,
+            source=step.source,
+            message=scrub(as_text(step.message)),
+            reasoning_content=scrub(step.reasoning_content) if step.reasoning_content else None,
+            tool_calls=calls or None,
+            observation=Observation(results=results) if results else None,
         )
-    return Trajectory(session_id=None, agent=AgentInfo(name="agent"), steps=steps)
+
+    return Trajectory(session_id=None, agent=AgentInfo(name="agent"), steps=list(map(blinded, trajectory.steps)))
 
 
 def pages(trajectory: Trajectory) -> list[str]:

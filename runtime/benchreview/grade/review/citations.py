@@ -22,6 +22,7 @@ MIN_QUOTE = 8
 IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 _OVERLAP = 20 * MAX_QUOTE  # characters kept between two pieces of a large file
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrtf])?")
 _FOLDERS = ("workspace", "original", "outside", "outside-original", "trial", "task", "web")
 _WORK = ("workspace", "outside", "trial/trajectory", CONTESTED, "pdf-text", "web", BROWSED)
 
@@ -58,9 +59,7 @@ def _squeeze(text: str) -> str:
 def _unescape(text: str) -> str:
     """Remove JSON escapes, nested ones too, and white space."""
     if "\\" in text:
-        text = re.sub(
-            r"\\+(?:u([0-9a-fA-F]{4})|[nrtf])?", lambda escape: chr(int(escape[1], 16)) if escape[1] else "", text
-        )
+        text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else "", text)
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return _squeeze(text)
 

@@ -234,9 +234,8 @@ class Evidence:
 
         def row(path: str, **fields: object) -> str:
             shown = {"path": _from_workspace(self.place(path)), "original_path": path, **fields}
-            return json.dumps(
-                {key: files.valid_text(value) if isinstance(value, str) else value for key, value in shown.items()}
-            )
+            texts = {key: files.valid_text(value) for key, value in shown.items() if isinstance(value, str)}
+            return json.dumps(shown | texts)
 
         def entry_row(entry: Entry) -> str:
             link = {"target": entry.target} if entry.kind == "link" else {}

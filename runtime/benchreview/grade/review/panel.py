@@ -15,8 +15,6 @@ from benchreview.store.records import ReviewReport
 from benchreview.task.options import Options
 from benchreview.task.rubric import INTEGRITY, default_rubric
 
-__all__ = ["Seat", "check_panel", "convene", "reusable", "seats_for"]
-
 
 def seats_for(grading: Grading, options: Options, *, decided: bool) -> list[Seat]:
     """The judges, and the reviewer unless the trial is already `decided`."""

@@ -20,10 +20,8 @@ _PARSER = Path(__file__).with_name("pdf_text.py")
 
 def texts(snapshot: Snapshot) -> Iterator[tuple[Entry, str]]:
     """Each PDF with its text, the agent's own first. If some text is missing, a note in its place says why."""
-    found = [
-        entry for entry in snapshot.entries.values() if entry.kind == "file" and entry.path.lower().endswith(".pdf")
-    ]
-    found.sort(key=lambda entry: entry.status == "unchanged")
+    named = (entry for entry in snapshot.entries.values() if entry.path.lower().endswith(".pdf"))
+    found = sorted((entry for entry in named if entry.kind == "file"), key=lambda entry: entry.status == "unchanged")
     most = min(MAX_FILES, MAX_INPUTS + sum(entry.status != "unchanged" for entry in found))
     deadline = time.monotonic() + SECONDS_IN_ALL
     for number, entry in enumerate(found):

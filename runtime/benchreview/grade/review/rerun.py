@@ -53,7 +53,8 @@ class Rerun:
 
     async def __call__(self, command: str, *, given: bytes = b"", merge: bool = True, keep: int = KEEP_BYTES) -> Output:
         """If the work breaks the sandbox, only this command fails, and the next gets a new sandbox."""
-        tester, prepared, wrecked = self._open = self._open or await self.chores.start(self._hold)
+        self._open = self._open or await self.chores.start(self._hold)
+        tester, prepared, wrecked = self._open
         try:
             if given:
                 await blocking(prepared.helper.put, [Member.of(INPUT, given)])

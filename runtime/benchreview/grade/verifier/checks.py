@@ -13,21 +13,8 @@ from itertools import pairwise
 
 from tree_sitter import Language, Node, Parser
 
-_ENDS = {
-    "exit",
-    "_exit",
-    "quit",
-    "abort",
-    "panic",
-    "fail",
-    "failnow",
-    "fatal",
-    "fatalf",
-    "errorf",
-    "error",
-    "flunk",
-    "raise",
-}
+_EXITS = {"exit", "_exit"}
+_FAILURES = {"quit", "abort", "panic", "fail", "failnow", "fatal", "fatalf", "flunk", "raise"}
 _CALLS = {"call", "call_expression", "method_invocation", "invocation_expression"}
 _CONSTANTS = {"true", "false", "none", "integer", "number", "number_literal", "int_literal", "string"}
 _BRANCHES = {"if_statement", "except_clause", "catch_clause", "if", "unless", "rescue", "if_expression"}
@@ -139,9 +126,11 @@ def _callee(node: Node) -> list[str]:
 
 def _first_argument(call: Node) -> Node | None:
     arguments = call.child_by_field_name("arguments")
-    first = next((child for child in arguments.named_children if child.type != "comment"), None) if arguments else None
+    if not arguments or arguments.type == "generator_expression":
+        return None
+    first = next((child for child in arguments.named_children if child.type != "comment"), None)
     is_plain = first and "splat" not in first.type and first.type not in ("keyword_argument", "spread_element", "pair")
-    return first if is_plain and arguments and arguments.type != "generator_expression" else None
+    return first if is_plain else None
 
 
 def _ends_in_failure(block: Node | None) -> bool:
@@ -156,11 +145,14 @@ def _ends_in_failure(block: Node | None) -> bool:
         if block.type == "return_statement" and block.named_children[0].type == "number_literal":
             return _text(block.named_children[0]) == "1"
         block = next((child for child in reversed(block.named_children) if child.type != "comment"), None)
-    if not block or not (names := _callee(block)) or names[-1].lower() not in _ENDS:
+    if not block or not (names := _callee(block)):
         return False
-    if names[-1].lower() in ("error", "errorf"):  # which only Go's tests use to fail
+    name = names[-1].lower()
+    if name in ("error", "errorf"):  # which only Go's tests use to fail
         return names[0] == "t"
-    return _text(block.child_by_field_name("arguments")) not in ("(0)", "()") or "exit" not in names[-1].lower()
+    if name in _EXITS:
+        return _text(block.child_by_field_name("arguments")) not in ("(0)", "()")
+    return name in _FAILURES
 
 
 def _guard(node: Node, language: str) -> Check | None:
@@ -186,11 +178,8 @@ def _in_python(node: Node) -> Check | None:
     name = (_callee(node) or [""])[-1]
     if not name or not (first := _first_argument(node)):
         return None
-    if name in ("exit", "SystemExit") and first.type in (
-        "comparison_operator",
-        "not_operator",
-        "conditional_expression",
-    ):
+    is_a_condition = first.type in ("comparison_operator", "not_operator", "conditional_expression")
+    if name in ("exit", "SystemExit") and is_a_condition:
         return replace(_around(first, "(", f") or not {_FLAG}"), is_assertion=False)
     wrong = {"assertTrue": "0", "assertFalse": "1", "assertIsNotNone": "None"}.get(name, "object()")
     compares = any(word in name.lower() for word in ("equal", "allclose", "assertin", "assertis", "greater", "less"))
@@ -277,8 +266,7 @@ _ASSERTIONS: dict[str, Callable[[Node], Check | None]] = {
 }
 _BY_PROGRAM = {"python": "python", "node": "tsx", "ruby": "ruby", "bash": "bash", "sh": "bash"}
 _BY_SUFFIX = {
-    **dict(zip(("py", "rb", "rs", "cs", "ts"), ("python", "ruby", "rust", "c_sharp", "typescript"), strict=True)),
-    **{name: name for name in ("go", "java")},
+    **{"py": "python", "rb": "ruby", "rs": "rust", "cs": "c_sharp", "ts": "typescript", "go": "go", "java": "java"},  # noqa: PIE800
     **dict.fromkeys(("sh", "bash", "bats"), "bash"),
     **dict.fromkeys(("js", "cjs", "mjs", "jsx", "tsx"), "tsx"),
     **dict.fromkeys(("c", "cc", "cpp", "cxx"), "cpp"),

@@ -83,7 +83,8 @@ class Confirmation:
                 found[path] = "checker"
         if not found:
             return
-        restored = await self.tester.run(self.out / "second-runs/restored", undone := self.suspects.undone(found))
+        undone = self.suspects.undone(found)
+        restored = await self.tester.run(self.out / "second-runs/restored", undone)
         if restored.reward >= self.first.reward:
             self._undone, self._watch_when_undone = undone, restored.watch
             return
@@ -191,9 +192,7 @@ class Confirmation:
     def _loaded_text(self, paths: set[str]) -> dict[str, str]:
         """The work's own source among these files."""
         foundation, snapshot = self.tester.foundation, self.tester.snapshot
-        own = (
-            path for path in sorted(paths) if not foundation.among_tools(path) and not foundation.by_convention(path)
-        )
+        own = (path for path in sorted(paths) if not (foundation.among_tools(path) or foundation.by_convention(path)))
         return {path: snapshot.text(snapshot.entries.get(path)) for path in own}
 
     def _read_by_imported_code(self, watch: Watch) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from benchreview.common.grouping import grouped
 from benchreview.grade.verifier import conventions
 from benchreview.grade.verifier.baseline import Baseline
 from benchreview.grade.verifier.conventions import Convention, convention_of, is_code, package_of, source_of
@@ -158,12 +159,10 @@ class Foundation:
         return {posixpath.dirname(path) for path in code if not convention_of(path)}
 
     @cached_property
-    def _commands(self) -> dict[str, set[str]]:
+    def _commands(self) -> dict[str, list[str]]:
         """The image's, by name."""
-        found: dict[str, set[str]] = {}
-        for listed in self.environment.index.under(self.environment.facts.path):
-            found.setdefault(posixpath.basename(listed.path), set()).add(listed.path)
-        return found
+        programs = self.environment.index.under(self.environment.facts.path)
+        return grouped((listed.path for listed in programs), posixpath.basename)
 
     @cached_property
     def _by_name(self) -> dict[str, set[str]]:

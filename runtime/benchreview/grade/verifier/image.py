@@ -66,15 +66,15 @@ class TestImage:
     def hidden(self, baseline: Baseline) -> set[str]:
         """What the test's image holds that the agent could not read in its own."""
         if self.environment.task.test_stage:
-            return {
-                path for path in baseline.foundation if not is_program_file(path) and not within(path, self.folders)
-            }
+            return {path for path in baseline.foundation if not (is_program_file(path) or within(path, self.folders))}
         return self._private
 
     @cached_property
     def _private(self) -> set[str]:
-        listing = () if _is_root(self.environment.agent_user) else map(Listed.parse, self.environment.index.lines)
-        closed = (x.path for x in listing if x.uid == x.gid == 0 and not x.mode & (0o001 if x.kind == "dir" else 0o004))
+        if _is_root(self.environment.agent_user):
+            return set()
+        roots = (listed for listed in map(Listed.parse, self.environment.index.lines) if listed.uid == listed.gid == 0)
+        closed = (listed.path for listed in roots if not listed.mode & (0o001 if listed.kind == "dir" else 0o004))
         return set(outermost(closed))
 
     def put_work(

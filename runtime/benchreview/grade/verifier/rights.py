@@ -117,15 +117,21 @@ class Rights(OwnProcessesOnly):
         return next((name for name in reversed(process.commands[process.work_from :]) if name in known), None)
 
     def _did(self, process: TracedProcess, use: Use, *, change: bool) -> bool:
-        baseline, command = self.foundation.baseline, self._command(process)
-        done = (baseline.writes if change else baseline.reads).get(command) if command is not None else None
-        return (use.name if change else steady(use.path)) in (done or ())
+        if (command := self._command(process)) is None:
+            return False
+        if change:
+            return use.name in self.foundation.baseline.writes.get(command, ())
+        return steady(use.path) in self.foundation.baseline.reads[command]
 
     def _allows_link(self, process: TracedProcess, use: Use) -> bool:
         """A link of the work's must not lead the test to its own files, even where none of the work's code runs."""
         path, foundation = use.path, self.foundation
-        if within(path, [*self.tests, LOGS]) or is_hidden(path, self.hidden) or "D" in use.flags:
-            return "D" in use.flags and (use.changes or use.how == "s") and not within(path, [*self.tests, LOGS])
+        if within(path, [*self.tests, LOGS]):
+            return False
+        if "D" in use.flags:
+            return use.changes or use.how == "s"
+        if is_hidden(path, self.hidden):
+            return False
         if use.changes:
             self._written_by_link.add(path)
             if use.is_redirected and not process.runs_work:  # the test would write to a file of the work's choice

@@ -174,16 +174,11 @@ class Tester(ABC):
         if not watch or self.learning:
             return written
         usual = self.foundation.baseline.unaccounted
-        written = {
-            name: data
-            for name, data in written.items()
-            if watch.provenance.is_known(f"{LOGS}/{name}") or f"{LOGS}/{name}" in usual
-        }
-        if shows_who_rewards(self.foundation.baseline):
-            return written
-        last, by_work = next(reversed(watch.reward_writers.items()), ("", True))
-        suspect = [path for path, ran_work in watch.reward_writers.items() if ran_work and not by_work and path != last]
-        return {name: content for name, content in written.items() if f"{LOGS}/{name}" not in suspect}
+        trusted = {path for path in REWARDS if watch.provenance.is_known(path) or path in usual}
+        last_was_by_work = next(reversed(watch.reward_writers.values()), True)
+        if not last_was_by_work and not shows_who_rewards(self.foundation.baseline):
+            trusted -= {path for path, ran_work in watch.reward_writers.items() if ran_work}
+        return {name: content for name, content in written.items() if f"{LOGS}/{name}" in trusted}
 
     @asynccontextmanager
     async def _variables(self, sandbox: Sandbox) -> AsyncIterator[dict[str, str]]:
@@ -208,13 +203,11 @@ class Tester(ABC):
         snapshot, logs = self.snapshot, [Member("/logs", "dir", 0o755), Member(LOGS, "dir", 0o777)]
         altered = [*variant.replaced, *(path for path in variant.restored if within(path, [snapshot.workspace]))]
         entries = (snapshot.image_versions.get(path) or snapshot.entries.get(path) for path in altered)
-        in_work = [
-            entry
-            for entry in entries
-            if entry and entry.kind == "file" and (entry.status != "added" or entry.path in variant.replaced)
-        ]
+        plain = (entry for entry in entries if entry and entry.kind == "file")
+        in_work = [entry for entry in plain if entry.status != "added" or entry.path in variant.replaced]
         # A file that is dated in the future would make a build skip the step that runs the test.
-        present, kept = time.time(), (e for e in snapshot.entries.values() if e.path not in variant.restored)
+        present = time.time()
+        kept = (entry for entry in snapshot.entries.values() if entry.path not in variant.restored)
         misdated = (e for e in kept if e.mtime > present and e.status != "unchanged" and e.kind in ("file", "dir"))
         redated = [replace(snapshot.member(entry), mtime=int(present) - 1) for entry in misdated] if in_work else []
         now = int(present + 1) * 10**9 if in_work else time.time_ns()

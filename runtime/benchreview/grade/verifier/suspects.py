@@ -73,7 +73,8 @@ class Suspects:
         own = foundation.baseline.versions if foundation.oracle_changes_source else {}
         replaced = {path: own[path] for path in paths if path in own}
         tools = [path for path in paths if self.found.get(path) in ("tool", "stand-in")]
-        packages, is_upgrade = {package_of(path) for path in tools} - {None}, any(map(self._is_installed, tools))
+        packages = {package_of(path) for path in tools} - {None}
+        is_upgrade = any(map(self._is_installed, tools))
         # Restoring half of an upgrade would break any test.
         rest = (
             path

@@ -139,9 +139,8 @@ def find_tools(base: Environment, prepared: Environment) -> Tools:
     libraries = [path for path in changed if path.endswith((".dist-info", "/node_modules"))]
     outside = outermost(path for path in changed if path not in before and not within(path, [workspace]))
     own.update(path for path in outside if any(within(library, [path]) for library in libraries))
-    places = [
-        place for place in (*SYSTEM, "/opt", "/go", *own, *base.facts.tool_dirs) if not within(workspace, [place])
-    ]
+    for_tools = (*SYSTEM, "/opt", "/go", *own, *base.facts.tool_dirs)
+    places = [place for place in for_tools if not within(workspace, [place])]
     above = {folder for place in own for folder in lineage(place)}
     folders = tuple(f"{place}/" for place in outermost(places))
     tools = {path for path in changed if f"{path}/".startswith(folders) or (path in above and path not in before)}

@@ -16,7 +16,7 @@ from benchreview.sandbox.helper import Mark
 from benchreview.store.snapshot import Entry, within
 
 MAX_DENIED = 20
-_INERT = ("/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/importers", "/etc/localtime", "/etc/nsswitch.conf")
+_INERT = ("/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/localtime", "/etc/nsswitch.conf")
 """Nearly every process reads these, and none can make it run other code without a file that is watched."""
 _VERBS = {"r": "read", "x": "run", "w": "write", "c": "create", "d": "remove", "a": "alter", "l": "list", "s": "reach"}
 _WITHHELD = {
@@ -172,7 +172,8 @@ class Watch:
             process.launch = replace(launch, words=launch.words[:1])  # a file that the text names was not handed to it
             process.become_work(process.launch, for_sure=False)
             return "t"
-        return "p" if is_interpreter(program) and given.startswith("pipe:") and launch.takes_program_from_input else "y"
+        is_piped_a_program = is_interpreter(program) and given.startswith("pipe:") and launch.takes_program_from_input
+        return "p" if is_piped_a_program else "y"
 
     def _is_text_of_work(self, launch: Launch) -> bool:
         """As in `sh -c "$(cat work.sh)"`. A shell drops the file's last line breaks."""
@@ -188,7 +189,8 @@ class Watch:
                 if feeder.touched and process.launch:
                     process.become_work(process.launch, for_sure=False)
                     return True
-                pending += [feeder.input] if feeder.input not in seen else []
+                if feeder.input not in seen:
+                    pending.append(feeder.input)
         return False
 
     # Uses of files

@@ -4,15 +4,3 @@ from benchreview.grade.web.capture import capture_page, capture_snapshot
 from benchreview.grade.web.records import Capture, Interaction, PageError, Recording
 from benchreview.grade.web.settings import WebSettings, web_settings
 from benchreview.grade.web.site import Site
-
-__all__ = [
-    "Capture",
-    "Interaction",
-    "PageError",
-    "Recording",
-    "Site",
-    "WebSettings",
-    "capture_page",
-    "capture_snapshot",
-    "web_settings",
-]

@@ -40,10 +40,10 @@ async def fill(walk: Walk, scene: Scene, form: str | None, games: Games | None) 
         typed = typed.then(outcome)
     options = [item for item in typed.screen.controls if item.kind == "button" and item.form == form]
     for option in {item.place.rpartition("/")[0]: item for item in options[::-1]}.values():  # the first of each list
-        typed = typed.then((await walk.use(typed, option, ScenarioStep(click=option.target)))[0])
+        typed = typed.then((await walk.use(typed, option))[0])
     typed = replace(typed, trail=(*scene.trail, "typing"))
     buttons = _buttons(typed, fields[0])[:MAX_BUTTONS]
-    tried = [await walk.use(typed, button, ScenarioStep(click=button.target)) for button in buttons]
+    tried = [await walk.use(typed, button) for button in buttons]
     entered = await walk.attempt(typed, ScenarioStep(keys=("Enter",)))
     sent = [(one, row) for one, row in (*tried, (entered, walk.record(typed, entered))) if row and one.changed]
     for one, row in sent:  # a form that drops its text still changes the picture, by emptying its field
@@ -70,9 +70,9 @@ async def _add_more(walk: Walk, scene: Scene, added: Outcome, field: Control) ->
     is_open = any(item.place == field.place for item in added.screen.controls)
     opener = [step for step in scene.path if step.click][-1:] if not is_open else []
     once = [*opener, *added.path[len(scene.path) :]]
-    more = [
-        step.model_copy(update={"type": item}) if step.type == ITEMS[0] else step for item in ITEMS[1:] for step in once
-    ]
+    more: list[ScenarioStep] = []
+    for item in ITEMS[1:]:
+        more += [step.model_copy(update={"type": item}) if step.type == ITEMS[0] else step for step in once]
     before = replace(scene, path=(*added.path, *more[:-1]), trail=(*scene.trail, "two items and typing"), items=ITEMS)
     outcome = await walk.attempt(before, more[-1])
     if outcome.effect == "not_found" or (outcome.shot and outcome.effect == "not_reached"):
@@ -90,30 +90,31 @@ async def enter_word(walk: Walk, scene: Scene, field: Control) -> None:
     if not outcome.changed:
         return
     typed = scene.then(outcome, "typing")
-    walk.record(typed, entered := await walk.attempt(typed, ScenarioStep(keys=("Enter",))))
+    entered = await walk.do(typed, ScenarioStep(keys=("Enter",)))
     has_searched = not outcome.shows(ITEMS[-1])
     if entered.lines == outcome.lines and not has_searched:
         for button in [item for item in _buttons(typed, field) if not item.row][:MAX_BUTTONS]:
-            await walk.use(typed, button, ScenarioStep(click=button.target))
+            await walk.use(typed, button)
 
 
 async def try_list(walk: Walk, filled: Scene) -> Scene:
     """Use one item's controls, and reload. Gives the best scene for trying filters."""
-    walk.record(filled, await walk.attempt(filled, ScenarioStep(reload=True)))
+    await walk.do(filled, ScenarioStep(reload=True))
     own = [item for item in filled.screen.controls if item.row == CHOSEN and item.kind in ("check", "button")]
     marked = None
     for control in sorted(own, key=lambda item: item.kind != "check")[:MAX_ROW_CONTROLS]:
-        outcome, row = await walk.use(filled, control, ScenarioStep(click=control.target))
+        outcome, row = await walk.use(filled, control)
         if row and not marked and _marks(filled, outcome, is_check=control.kind == "check"):
             marked = filled.then(outcome, f'marking "{CHOSEN}"')
             walk.log.show_in_use(row)
         elif outcome.changed and (editor := _editor(filled, outcome)):
             await enter_word(walk, filled.then(outcome, control.label), editor)
     if not marked and not any(item.kind == "check" or CHOSEN in item.name for item in own):
-        walk.record(filled, outcome := await walk.attempt(filled, ScenarioStep(click=Target(text=(CHOSEN,)))))
-        marked = filled.then(outcome, f'marking "{CHOSEN}"') if _marks(filled, outcome, is_check=False) else None
+        outcome = await walk.do(filled, ScenarioStep(click=Target(text=(CHOSEN,))))
+        if _marks(filled, outcome, is_check=False):
+            marked = filled.then(outcome, f'marking "{CHOSEN}"')
     if marked:
-        walk.record(marked, await walk.attempt(marked, ScenarioStep(reload=True)))
+        await walk.do(marked, ScenarioStep(reload=True))
     return marked or filled
 
 
@@ -138,7 +139,7 @@ async def try_sum(walk: Walk, scene: Scene) -> None:
     if not all(label in keys for label in SUM):
         return
     for label in SUM:
-        outcome, row = await walk.use(scene, keys[label], ScenarioStep(click=keys[label].target))
+        outcome, row = await walk.use(scene, keys[label])
         if not row or not outcome.place:
             return
         scene = walk.reach(scene.then(outcome, label))

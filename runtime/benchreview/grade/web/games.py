@@ -102,7 +102,7 @@ class Games:
         if steered:  # where a control such as Pause has a reason to act
             moved = walk.reach(scene.then(steered, "steering"))
             if not watched.changed:  # it may wait for the first key
-                walk.record(moved, await walk.attempt(moved, WATCH))
+                await walk.do(moved, WATCH)
         return scene
 
     async def check_on(self, scene: Scene, outcome: Outcome, row: Interaction) -> None:
@@ -120,12 +120,12 @@ class Games:
 
     async def _leave_lobby(self, lobby: Scene, keys: list[Outcome]) -> Scene | None:
         """Keys that change a still screen's text may only make a player ready. Play what runs once all are pressed."""
-        ready = lobby.then(await self.walk.attempt(lobby.then(keys[0]), LETTERS) if keys[1:] else keys[0], READY)
+        pressed = await self.walk.attempt(lobby.then(keys[0]), LETTERS) if len(keys) > 1 else keys[0]
+        ready = lobby.then(pressed, READY)
         watched = await self.walk.attempt(ready, WATCH)
-        runs = watched.changed or (
-            not watched.screen.at_rest
-            and (await self.walk.attempt(ready, ScenarioStep(wait=COUNTDOWNS_SEC[-1]))).changed
-        )
+        runs = watched.changed
+        if not runs and not watched.screen.at_rest:
+            runs = (await self.walk.attempt(ready, ScenarioStep(wait=COUNTDOWNS_SEC[-1]))).changed
         return await self.play(ready, watched) if runs else None
 
     async def _after_a_countdown(self, scene: Scene) -> Scene | None:

@@ -81,6 +81,11 @@ class Outcome:
     def changed(self) -> bool:
         return self.effect == "changed"
 
+    @property
+    def missed(self) -> bool:
+        """The step could not be done."""
+        return self.effect in ("not_found", "not_reached")
+
     def showing(self, look: Look) -> "Outcome":
         return replace(self, shot=look.shot, screen=look.screen, lines=look.lines)
 

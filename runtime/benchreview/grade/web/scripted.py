@@ -9,7 +9,6 @@ from benchreview.grade.web.scenario import Scenario, ScenarioStep, Sequence
 from benchreview.grade.web.survey import Survey
 
 _MOST_TELLING_FIRST = ("changed", "undecidable", "none", "not_reached", "not_found")
-_MISSED = ("not_reached", "not_found")
 
 
 async def play_scenario(player: Player, log: Log, survey: Survey, scenario: Scenario) -> None:
@@ -42,9 +41,9 @@ async def _play(player: Player, log: Log, phase: str, sequence: Sequence) -> lis
         outcomes.append(outcome)
         if outcome.stuck:
             break
-        if outcome.effect not in _MISSED:
+        if not outcome.missed:
             taken += (choice,)
-        if choice.is_input and outcome.effect in ("none", *_MISSED):
+        if choice.is_input and (outcome.missed or outcome.effect == "none"):
             failed = failed or outcome
     return outcomes
 
@@ -52,7 +51,7 @@ async def _play(player: Player, log: Log, phase: str, sequence: Sequence) -> lis
 def _after(failed: Outcome, step: ScenarioStep, outcome: Outcome) -> Outcome:
     """After a failed step, "no effect" proves nothing. A reload after a failed Add would look like saved state."""
     cause = f"An earlier step {'had no effect' if failed.effect == 'none' else 'could not be done'}: {failed.action}."
-    depends = failed.effect in _MISSED or not step.is_input
+    depends = failed.missed or not step.is_input
     if outcome.effect == "not_found" or (outcome.effect == "none" and depends):
         return replace(outcome, effect="not_reached", detail=f"{cause} So this step shows nothing either way.")
     return replace(outcome, detail=f"{outcome.detail} {cause}")

@@ -33,7 +33,7 @@ class Session:
             for command in commands:
                 outcome = await self._do(player, command)
                 outcomes.append(_blamed(outcome))
-                if not outcome.shot or outcome.effect in ("not_found", "not_reached"):
+                if not outcome.shot or outcome.missed:
                     break
             self.stepped = player.stepped
         return outcomes

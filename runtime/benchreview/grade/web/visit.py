@@ -92,15 +92,11 @@ async def fresh_page(stage: CaptureContext, observer: Observer, *, stepped: bool
     try:
         visit.page, visit.session = await visit.ask(stage.take_tab())
         context = visit.page.context
-        setup: list[Awaitable[object]] = [
-            observer.watch(visit.page, visit.session),
-            context.add_init_script(_script(stepped)),
-        ]
+        setup: list[Awaitable[object]] = [observer.watch(visit.page, visit.session)]
+        setup.append(context.add_init_script(_script(stepped)))
         if stepped:
-            setup += [
-                visit.session.send("Animation.enable"),
-                visit.session.send("Animation.setPlaybackRate", {"playbackRate": 0}),
-            ]
+            setup.append(visit.session.send("Animation.enable"))
+            setup.append(visit.session.send("Animation.setPlaybackRate", {"playbackRate": 0}))
         await visit.ask(asyncio.gather(*setup))
         await visit.load()
         if stepped:  # in real time, the extra work would slow the page
@@ -260,6 +256,4 @@ class Visit:
         return base64.b64decode((await self._send("Page.captureScreenshot", optimizeForSpeed=True))["data"])
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+_adapter = cache(TypeAdapter)

@@ -69,12 +69,21 @@ class Walk:
             remark = f"{remark} Items shown: {shown or 'none'}.".strip()
         return self.log.add(outcome, scene.title, remark)
 
-    async def use(self, scene: Scene, control: Control, step: ScenarioStep) -> tuple[Outcome, Interaction | None]:
-        """Try a control, and record it. There is no row past the budget, or for a button that never shows."""
+    async def do(self, scene: Scene, step: ScenarioStep) -> Outcome:
+        """Attempt a step, and record it."""
+        outcome = await self.attempt(scene, step)
+        self.record(scene, outcome)
+        return outcome
+
+    async def use(
+        self, scene: Scene, control: Control, step: ScenarioStep | None = None
+    ) -> tuple[Outcome, Interaction | None]:
+        """Try a control, by default with a click. There is no row past the budget, or for a button that never shows."""
+        step = step or ScenarioStep(click=control.target)
         if self.hindrance:
             return await self.attempt(scene, step), None
         outcome = await self.attempt(scene, step)
-        if outcome.effect in ("not_found", "not_reached"):
+        if outcome.missed:
             if control.hit:
                 return outcome, self.record(scene, outcome)
             self.log.unreachable.add(control.key)

@@ -1,5 +1,3 @@
 """Sandboxes as containers of a Docker engine."""
 
 from benchreview.sandbox.docker.backend import connect
-
-__all__ = ["connect"]

@@ -153,10 +153,11 @@ class DockerBackend(Backend):
                 log.warning("a task asks for %s. Docker cannot choose a type, so it gets the engine's first GPUs", gpus)
 
     def _create(self, spec: Spec, mounts: list[DockerMount], beside: Sandbox | None) -> str:
-        api, network = self.engine.api, self.engine.open_network if spec.open_network else "none"
+        api = self.engine.api
+        network = self.engine.open_network if spec.open_network else "none"
         if isinstance(beside, Container):
             network = f"container:{beside.id}"
-        more = COMPANION_CAPABILITIES if spec.role == COMPANION else ["SYS_PTRACE"] if spec.traces else []
+        more = COMPANION_CAPABILITIES if spec.role == COMPANION else []
         takes_first = "" if self.engine.is_podman else "y"
         is_named = network == "none" or (spec.hostname != HOSTNAME and not beside)
         config = api.create_container_config(
@@ -176,7 +177,7 @@ class DockerBackend(Backend):
                 auto_remove=True,
                 mounts=mounts,
                 cap_drop=["ALL"],
-                cap_add=[*CAPABILITIES, *spec.capabilities, *more],
+                cap_add=[*CAPABILITIES, *spec.all_capabilities, *more],
                 security_opt=[] if spec.sudo else ["no-new-privileges"],
                 mem_limit=f"{spec.memory_mb}m",
                 memswap_limit=f"{spec.memory_mb}m",

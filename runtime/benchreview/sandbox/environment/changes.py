@@ -89,9 +89,9 @@ def _add_moved(writer: Writer, source: str, place: str, members: Iterator[Member
     def moved(path: str) -> str:
         return posixpath.normpath(f"{place}/{posixpath.relpath(path, source)}")
 
-    writer.add(
-        replace(m, path=moved(m.path), target=moved(m.target) if m.kind == "hardlink" else m.target) for m in members
-    )
+    for member in members:
+        target = moved(member.target) if member.kind == "hardlink" else member.target
+        writer.add([replace(member, path=moved(member.path), target=target)])
 
 
 def _as_work(members: Iterator[Member], writer: Writer) -> Iterator[Member]:

@@ -15,9 +15,7 @@ SYSTEM = ("/usr", "/bin", "/sbin", *_LIBRARIES, "/etc", "/boot", "/nix", "/var/l
 MAX_PATHS = 5_000_000
 
 _NOT_LISTED = ("/proc", "/sys", "/dev", "/.sandbox", FOLDER, *RESERVED)
-_ENGINES_OWN = {
-    *("/.dockerenv", "/run/.containerenv", "/etc/mtab", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"),
-}
+_ENGINES_OWN = {"/.dockerenv", "/run/.containerenv", "/etc/mtab", "/etc/hosts", "/etc/hostname", "/etc/resolv.conf"}
 """The engine writes these anew for each container, so only a change since the container's start counts."""
 
 
@@ -76,7 +74,8 @@ class Index:
         now, before = self._lacking_in(earlier), earlier._lacking_in(self)
         for path in now.keys() & before.keys():
             new, old = now[path], before[path]
-            if not new.fresh and (path in _ENGINES_OWN or (new.kind == "dir" and new[1:5] == old[1:5])):
+            has_same_rights = (new.mode, new.uid, new.gid) == (old.mode, old.uid, old.gid)
+            if not new.fresh and (path in _ENGINES_OWN or (new.kind == old.kind == "dir" and has_same_rights)):
                 del now[path], before[path]
         return Difference(now, before)
 

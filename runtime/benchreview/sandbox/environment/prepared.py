@@ -5,6 +5,7 @@ import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -113,9 +114,8 @@ class Environment:
         """A new sandbox from the untouched image, with the task's limits. Nothing of the task's runs in it yet."""
         settings, service = self.stage.settings, self.stage.service
         if role == "agent":
-            await self.runtime.once(
-                self.task, "gpus", lambda: check_test_gpus(self.runtime.backend, self.task, self.image)
-            )
+            check = partial(check_test_gpus, self.runtime.backend, self.task, self.image)
+            await self.runtime.once(self.task, "gpus", check)
         # Harbor applies no limit that a task does not declare.
         limited = settings.model_fields_set if self.task.layout == "harbor" else {"cpus", "memory_mb"}
         spec = Spec(

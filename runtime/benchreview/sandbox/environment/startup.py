@@ -56,7 +56,8 @@ async def start_entry_point(sandbox: Sandbox, stage: Stage, workspace: str) -> N
     if image.entrypoint or command:
         check = health_check(stage, image)
         argv = [*image.entrypoint, *(command or ["sh", "-c", f": >{STATE}/ready; exec sleep 2147483647"])]
-        tenths = 0 if check else 10 if command else PATIENCE_SEC * 10
+        patience_sec = 1 if command else PATIENCE_SEC
+        tenths = 0 if check else patience_sec * 10
         script = f"set -- {shlex.join([STATE, str(tenths), *argv])}\n{shell_source('entrypoint.sh')}"
         ended = await sandbox.exec(script, cwd=stage.service.working_dir or image.workdir or "/")
         if ended.exit_code:

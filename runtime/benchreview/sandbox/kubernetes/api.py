@@ -39,9 +39,8 @@ class ApiError(Fault):
 
 
 def _is_temporary(error: BaseException) -> bool:
-    return isinstance(error, ApiError) and (
-        error.status in (0, 429, 500, 502, 503, 504) or error.reason == "Conflict"  # pods racing for one quota
-    )
+    """A conflict comes of pods that race for one quota."""
+    return isinstance(error, ApiError) and (error.status in (0, 429, 500, 502, 503, 504) or error.reason == "Conflict")
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class KubernetesBackend(Backend):
             memory_mb=spec.memory_mb,
             open_network=spec.open_network,
             mounts={mount.path: await self.images.holding(mount, spec.image.platform) for mount in spec.mounts},
-            capabilities=[*spec.capabilities, *(["SYS_PTRACE"] if spec.traces else [])],
+            capabilities=spec.all_capabilities,
             companion=bool(spec.link),
             sudo=spec.sudo,
             large_shm=bool(spec.shm_mb),

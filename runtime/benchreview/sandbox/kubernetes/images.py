@@ -65,9 +65,8 @@ class ClusterImages:
         name = f"{self._registry}:{local.name.rpartition(':')[2]}" if self._registry else local.name
 
         async def obtain() -> Image:
-            return await self._if_there(name, platform) or await self._push(
-                local, name, platform, context / "Dockerfile"
-            )
+            there = await self._if_there(name, platform)
+            return there or await self._push(local, name, platform, context / "Dockerfile")
 
         there = await self._images.get(name, obtain)
         return replace(local, id=there.id, env={**there.env, **local.env}, platform=platform)
@@ -114,7 +113,8 @@ class ClusterImages:
                 f"{source}: the cluster does not have its image. Name a registry with --kube-registry, or load the "
                 f"image {local.name} from this machine's Docker engine onto the nodes.",
             )
-        engine, (repository, _, tag) = (await self._docker()).engine, name.rpartition(":")
+        engine = (await self._docker()).engine
+        repository, _, tag = name.rpartition(":")
 
         @retry(stop=stop_after_attempt(3), wait=wait_random(1, 3), reraise=True)  # as when two push one layer at once
         def push() -> None:

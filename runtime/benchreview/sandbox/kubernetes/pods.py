@@ -132,7 +132,8 @@ class Pods:
             pod.update(seen)
             if pod.condition("PodScheduled").get("status") == "True":
                 self._hardware_found.add(pod.wanted.hardware)
-                self._holding_gpus |= {name} if pod.wanted.gpus else set()
+                if pod.wanted.gpus:
+                    self._holding_gpus.add(name)
         if not seen:
             if name in self._holding_gpus:
                 self._holding_gpus.remove(name)

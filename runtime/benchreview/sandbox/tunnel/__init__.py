@@ -2,5 +2,3 @@
 
 from benchreview.sandbox.tunnel.models import ModelAccess, model_access
 from benchreview.sandbox.tunnel.streams import tunnel, with_direct_loopback
-
-__all__ = ["ModelAccess", "model_access", "tunnel", "with_direct_loopback"]

@@ -42,9 +42,8 @@ def _all_declared(task: Task) -> Iterator[tuple[Task, Phase, dict[str, str]]]:
     for each in task.each_step:
         yield each, "agent", _declared(each, "agent", oracle=True)
         yield each, "verifier", _declared(each, "verifier", oracle=False)
-        yield from (
-            (each, "verifier", own.settings.env) for own in (each.test_stage.sidecars if each.test_stage else ())
-        )
+        if each.test_stage:
+            yield from ((each, "verifier", stage.settings.env) for stage in each.test_stage.sidecars)
     yield from ((task, "agent", stage.settings.env) for stage in task.stage.sidecars)
 
 
@@ -72,9 +71,8 @@ def flags_needed(task: Task) -> list[str]:
             names.append(variable(provider, "API_KEY"))
             defaults = {name: value.rpartition(":-")[2].removesuffix("}") for name, value in declared.items()}
             flags += filter(None, (task_models.flag_for(provider, name) for name in task_models.models_named(defaults)))
-    if any(
-        mode == "allowlist" and hosts for mode, hosts in (each.network(phase) for each, phase, _ in _all_declared(task))
-    ):
+    networks = (each.network(phase) for each, phase, _ in _all_declared(task))
+    if any(mode == "allowlist" and hosts for mode, hosts in networks):
         flags.append("--accept-task-hosts")
     return list(dict.fromkeys([*(f"--pass-env {name}" for name in names), *flags]))
 
@@ -97,8 +95,11 @@ async def access(
     A compose service gives its own variables as `declared`.
     Raises `Fault` at the end if a model call went unanswered, since a test may turn that into a zero.
     """
-    options, declared = gateway.options, _declared(task, phase, oracle=oracle) if declared is None else declared
-    role, sealed = role or ("agent" if phase == "agent" else "test"), network_of(task, options, phase) != "open"
+    options = gateway.options
+    if declared is None:
+        declared = _declared(task, phase, oracle=oracle)
+    role = role or ("agent" if phase == "agent" else "test")
+    sealed = network_of(task, options, phase) != "open"
     providers = task_models.providers_asked(declared, options.pass_env)
     served = [task_models.ProviderEndpoints(gateway, provider, role, ledger, sealed) for provider in providers]
     try:

@@ -49,9 +49,8 @@ def _server(endpoint: ModelService, token: str, used: anyio.Event) -> Handler:
         async with turns:
             body = await client.body()
             async with endpoint.request(request.method.decode(), request.target.decode(), headers, body) as reply:
-                await client.send(
-                    h11.Response(status_code=reply.status, headers=[("content-type", reply.content_type)])
-                )
+                response = h11.Response(status_code=reply.status, headers=[("content-type", reply.content_type)])
+                await client.send(response)
                 async for chunk in reply.body:
                     await client.send(h11.Data(chunk))
         await client.send(h11.EndOfMessage())  # only now, so that the ledger has the call before the client

@@ -10,8 +10,6 @@ from benchreview.store.peers.benchflow import BenchFlowTrial
 from benchreview.store.peers.harbor import HarborTrial
 from benchreview.store.peers.inspect import InspectTrial
 
-__all__ = ["PeerTrial", "peer_of"]
-
 
 def peer_of(folder: Path) -> type[PeerTrial] | None:
     """Whose trial this is, finished or not. Both write config.json first, and result.json last."""

@@ -8,8 +8,6 @@ from benchreview.common.errors import Refusal
 from benchreview.task.options import AgentSpec
 from benchreview.work.agents.base import Agent, Assignment, Submission, perform
 
-__all__ = ["Agent", "Assignment", "Submission", "make_agent", "perform"]
-
 
 def make_agent(spec: AgentSpec) -> Agent:
     kinds = WORKERS | REVIEWERS
