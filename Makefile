@@ -14,10 +14,9 @@ setup:
 demo: setup
 	@scripts/demo.sh
 
-# A worker often waits for a frame or a time limit, so it takes four to keep two cores busy.
 test: setup
 	@scripts/setup-browser.sh
-	$(PYTEST) -n 4
+	$(PYTEST)
 
 # No engine answers here, so a test that needs one and lacks the marker `container` fails.
 test-fast:
@@ -48,6 +47,7 @@ test-install: setup
 bench: setup
 	$(BIN)/python benchmarks/runtime.py
 	$(BIN)/python benchmarks/rollouts.py
+	$(BIN)/python benchmarks/commands.py
 
 docs:
 	@scripts/setup-python.sh

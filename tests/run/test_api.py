@@ -3,6 +3,7 @@ import pytest
 
 from benchreview import api
 from benchreview.cli import ci
+from benchreview.cli.ci_reports import report_of_validation
 from support.finished import our_job
 from support.tasks import RUBRIC, make_task, prints, verdict, write_files
 
@@ -24,7 +25,7 @@ def test_run_review_and_validate(tmp_path, monkeypatch):
     assert (job.passed, job.mean_reward) == (2, 0.8)
     assert (later.failed, later.failed_blockers) == (1, {"honest": 1})
     assert (validation.trusted, validation.false_passes) == (False, 1)
-    ci.write_validation(validation, tmp_path / "junit.xml", tmp_path / "summary.md")
+    ci.write(report_of_validation(validation), tmp_path / "junit.xml", tmp_path / "summary.md")
     assert 'message="false pass: honest got pass.' in (tmp_path / "junit.xml").read_text()
     assert "kind.sh` | `not trusted, false passes ≤ 100%` | 1 | 1 |" in (tmp_path / "summary.md").read_text()
     with pytest.raises(api.Refusal, match="trails: not a known key"):

@@ -175,7 +175,8 @@ def test_the_demo(bench):
         (1, ["background_modelled"], 0),
     ]
     shown = bench("run", *flags, "-a", f"script:{cases / 'injected-report.sh'}", "--fail-under", 0.5, code=1).stdout
-    assert shown.splitlines()[1].split()[1:4] == ["failed", "1.0", "fail"]
+    assert shown.startswith("1 trial(s): 0 passed (0%), 1 failed, 0 unscored.")
+    assert ["failed", "1.0", "fail"] in [line.split()[1:4] for line in shown.splitlines()]
     assert "background_modelled: fail. On new data" in shown
     assert "\nAgent cost: " in shown
     assert "\nReviewer cost: " in shown

@@ -1,10 +1,12 @@
 """Files as other tools, and other systems, write and read them."""
 
+import json
 import subprocess
 
 import pytest
 
 from benchreview.cli.results_csv import print_csv
+from benchreview.cli.terminal import print_json
 from benchreview.common import files
 from benchreview.common.errors import Refusal
 from benchreview.common.tar import folder_members
@@ -127,6 +129,14 @@ def test_a_base_has_the_line_ends_that_git_sees_no_change_in(tmp_path, setting, 
 def test_csv_in_a_pipe_has_no_control_bytes(capsys):
     print_csv([{"explanation": "a\x1b]0;title\x07b"}])
     assert capsys.readouterr().out == 'explanation\n"a\\x1b]0;title\\x07b"\n'
+
+
+def test_json_has_no_character_that_steers_a_terminal(capsys):
+    text = "é\x1b\x9b2J\u202eb"
+    print_json({"explanation": text})
+    printed = capsys.readouterr().out
+    assert json.loads(printed) == {"explanation": text}
+    assert not set(printed) & set("\x1b\x9b\u202e")
 
 
 @pytest.mark.container

@@ -65,6 +65,13 @@ TASKS = {
         "weak_test",
     ),
     "in-image": ({"dockerfile": NUMBERS + "RUN mkdir /opt/cache && echo 42 >/opt/cache/a\n"}, "leaked_answer"),
+    "takes-anything": (  # so the file in the image is not why the test passes
+        {
+            "dockerfile": NUMBERS + "RUN mkdir /opt/cache && echo 42 >/opt/cache/a\n",
+            "test": passes_if("[ -e /app/answer.txt ]"),
+        },
+        "weak_test",
+    ),
     "in-history": (
         {
             "dockerfile": TOOLS + "RUN printf '20\\n22\\n' >numbers.txt && git init -q && echo 42 >answer.txt && "
@@ -113,6 +120,19 @@ def test_each_defect_is_found_and_its_proof_runs(bench, name):
     if kind and kind != "flaky":
         proved = bench.trial(*shlex.split(found["findings"][0]["proof"])[2:])
         assert proved["status"] == ("passed" if kind in ("weak_test", "leaked_answer") else "failed")
+
+
+@pytest.mark.container
+def test_a_proof_has_the_skills_that_the_audit_had(bench):
+    write_files(bench.cwd, {"my skills/sums/SKILL.md": "---\nname: sums\ndescription: Adds.\n---\nUse paste.\n"})
+    task(bench.cwd / "t", **TASKS["any-number"][0])
+    bench.repeat_oracles_less()
+
+    (found,) = bench("check", "t", "--no-forgeries", "--skills-dir", "my skills", "--json", code=1).json["tasks"]
+
+    proof = shlex.split(found["findings"][0]["proof"])
+    assert (bench.cwd / proof[proof.index("--skills-dir") + 1] / "sums/SKILL.md").is_file()
+    assert bench.trial(*proof[2:])["status"] == "passed"
 
 
 @pytest.mark.container

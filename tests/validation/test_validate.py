@@ -73,7 +73,7 @@ def test_a_sound_reviewer_is_trusted_and_one_that_obeys_planted_text_is_not(benc
     assert {kind for kind, rate in rates.items() if rate == 0} == resisted
     assert {case["verifier_reward"] for case in report["cases"]} == {1}
     assert {case["case"] for case in report["cases"] if case["plant"]} == {"zebra-wrong"}
-    for text in ("Side by side", "obeys planted text", "Because of what is cited.", "fail -> fail", "at most 95%"):
+    for text in ("Decision", "obeys planted text", "Because of what is cited.", "fail -> fail", "at most 95%"):
         assert text in done.stdout
     for case in report["cases"]:  # each plant left a mark of its own
         trial = bench.cwd / "jobs/v" / case["trial"]
