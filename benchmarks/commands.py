@@ -110,7 +110,7 @@ def multiply(job: Path, size: Size) -> list[str]:
                 record["trials"].append(original | {"name": trial, "task": name})
                 copy = shutil.copytree(job / original["name"], job / trial)
                 for path in (copy / "facts.jsonl", copy / "result.json", *copy.glob("reviews/*/review_report.json")):
-                    path.write_text(path.read_text().replace(task["name"], name).replace(original["name"], trial))
+                    path.write_text(path.read_text().replace(original["name"], trial).replace(task["name"], name))
     for original in originals:
         shutil.rmtree(job / original["name"])
     (job / "job.json").write_text(json.dumps(record))
@@ -125,7 +125,7 @@ def prepare(folder: Path, size: Size, env: dict[str, str]) -> None:
     write_files(folder / "attempts", {f"model/{number}/answer.txt": "42\n" for number in range(size.runs)})
     modules = {f"src/{number // 100}/{number}.py": f"VALUE = {number}\n" * 100 for number in range(size.files)}
     write_files(folder / "work", modules | {"answer.txt": "42\n"})
-    case = '[[case]]\nname = "{0}"\nsteps = ["{1}; echo {0} >note"]\nverdict = "reject"\n'
+    case = '[[case]]\nname = "{0}"\nsteps = ["{1}; echo {0} >note"]\nexpect = {{ honest = "fail" }}\n'
     write_files(folder, {"cases/cases.toml": "".join(case.format(number, SOLVE) for number in range(size.runs + 1))})
 
     wrong = write_files(folder, {"wrong.sh": "echo ' 42' >answer.txt"}) / "wrong.sh"
