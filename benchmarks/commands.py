@@ -10,13 +10,15 @@ from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
-from runtime import BENCH, IMAGE, REVIEW, timed
+from runtime import BENCH, IMAGE, Run, timed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.model_server import MODELS, ModelServer, Request, submit
-from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, write_files
+from support.model_server import MODELS, ModelServer, Request, bash, submit, turns
+from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, verdict, write_files
 
 MODEL = MODELS["chat"]
+FULL_MARKS = turns(bash("cat /app/answer.txt"), submit(verdict(tidy=2)))
+"""`rubric draft` keeps a draft only if the oracle's work gets them."""
 
 
 class Size(NamedTuple):
@@ -79,7 +81,7 @@ RUNNING = {
 
 
 def script(request: Request) -> object:
-    return submit(RUBRIC) if "You write criteria" in request.text else REVIEW(request)
+    return submit(RUBRIC) if "You write criteria" in request.text else FULL_MARKS(request)
 
 
 def write_tasks(folder: Path, count: int, *, test: str = ANSWER_TEST, rubric: bool = True) -> None:
@@ -136,7 +138,7 @@ def prepare(folder: Path, size: Size, env: dict[str, str]) -> None:
     write_files(folder, {"scores.csv": f"trial,criterion,rater,value\n{scores}"})
 
 
-def measure(name: str, call: str, folder: Path, env: dict[str, str]) -> str:
+def measure(name: str, call: str, folder: Path, env: dict[str, str]) -> Run:
     if name.startswith("api."):
         command = [sys.executable, "-c", f"from benchreview import api; api.{call}"]
     else:
@@ -144,8 +146,7 @@ def measure(name: str, call: str, folder: Path, env: dict[str, str]) -> str:
     if name == "validate":  # the scripted reviewer passes all work, so it is not trusted
         command = ["sh", "-c", '"$@"; [ $? = 1 ]', "sh", *command]
     with chdir(folder):
-        run = timed(command, env)
-    return f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB"
+        return timed(command, env)
 
 
 def main() -> None:
@@ -154,13 +155,14 @@ def main() -> None:
     only = parser.parse_args().only
     calls = {"reading": READING, "running": RUNNING}.get(only, READING | RUNNING)
     with tempfile.TemporaryDirectory() as scratch:
-        env = ModelServer(script).env
+        env = ModelServer(script).env | {"BENCHREVIEW_CACHE": f"{scratch}/cache"}  # which keeps validations too
         folders = [Path(scratch, name) for name in SIZES]
         for folder, size in zip(folders, SIZES.values(), strict=True):
             prepare(folder, size, env)
-        print("| Command | Small | Large |\n|---|---|---|")
+        print("| Command | Small | Large | Memory when large |\n|---|---|---|---|")
         for name, call in calls.items():
-            print(f"| `{name}` | {' | '.join(measure(name, call, folder, env) for folder in folders)} |", flush=True)
+            small, large = (measure(name, call, folder, env) for folder in folders)
+            print(f"| `{name}` | {small.seconds:.1f} s | {large.seconds:.1f} s | {large.peak_mb:.0f} MB |", flush=True)
 
 
 if __name__ == "__main__":

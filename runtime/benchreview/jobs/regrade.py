@@ -232,13 +232,14 @@ async def run_regrade(plan: RegradePlan, runtime: Runtime, watcher: ProgressList
     tasks, job = plan.tasks, plan.tasks.job
     with working_in(job.path, runtime):
         save_agents(job, plan.options)
+        for place, task in {item.grading.task: item.task for item in plan.stale}.items():
+            _store_revision(job, task, place or "")
         trials = []
         for item in plan.stale:
             name, new = item.before.trial_name, item.grading
             log = TrialLog(job.trial(name))
             if log.state.result().finished_at != item.before.finished_at:
                 raise Refusal("job_changed", f"{job.path}: another command has just changed it. Run this one again.")
-            _store_revision(job, item.task, new.task or "")
             log.assume_grading(tasks.first_grading(name))
             if item.is_new:
                 log.assume(new)
