@@ -41,7 +41,8 @@ def test_only_a_draft_that_approves_the_oracle_is_written_and_no_rubric_is_repla
     server = model_server(script)
     assert bench("rubric", "draft", "tasks", "-m", MODEL, "--dry-run", "--json", env=server.env).json["estimate"]
     assert not server.requests
-    found = bench("rubric", "draft", "tasks", "-m", MODEL, "--json", env=server.env, code=1).json
+    one_at_a_time = ("-j", 1, "--reviewer-concurrency", 1)  # an author must leave room for the review of its draft
+    found = bench("rubric", "draft", "tasks", "-m", MODEL, "--json", *one_at_a_time, env=server.env, code=1).json
 
     assert json.loads((bench.cwd / "tasks/mended/verifier/rubric.json").read_text()) == {
         "model_written": MODEL,

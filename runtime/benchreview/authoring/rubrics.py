@@ -55,7 +55,7 @@ class Author:
         """`evidence` is by the folder in which the model finds it. `facts` go into the template named `prompt`."""
         runtime, agent = environment.runtime, make_agent(self.spec)
         mounts = [Mount(folder, each.members) for folder, each in evidence.items()]
-        async with runtime.review_slots, environment.open("reviewer", mounts=mounts) as sandbox:
+        async with runtime.work_slots, environment.open("reviewer", mounts=mounts) as sandbox:
             work = Assignment(
                 sandbox=sandbox,
                 task=environment.task,

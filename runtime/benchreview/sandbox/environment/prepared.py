@@ -45,8 +45,9 @@ class Runtime:
     backend: Backend
     gateway: Gateway
     work_slots: anyio.Semaphore
-    """Held by a trial from its image to its test."""
+    """Held by a trial from its image to its test, and by a rubric's author. The holder may wait for a review."""
     review_slots: anyio.Semaphore
+    """Held by a review alone, which never waits for another slot. So the two kinds cannot deadlock."""
     _done: Once[Any] = field(default_factory=Once)
 
     async def once(self, task: Task, what: Hashable, make: Callable[[], Awaitable[T]]) -> T:
