@@ -75,7 +75,7 @@ RUNNING = {
     "check": "check few",
     "review FOLDER": f"review work --prompt Answer --rubric few/task-0/tests/rubric.json -m {MODEL} --image {IMAGE}",
     "api.grade": f"grade('few/task-0', 'work', reviewer='builtin={MODEL}')",
-    "shell -c": "shell few/task-0 -c true --test",
+    "shell -c": f"shell few/task-0 -c {shlex.quote(SOLVE)} --test",
     "doctor": "doctor",
 }
 

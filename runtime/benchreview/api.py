@@ -300,7 +300,7 @@ def _specs(labels: Names, name: str) -> list[AgentSpec]:
 def _reviewer(label: object, effort: str | None) -> AgentSpec | None:
     if not isinstance(label, str | None):
         raise Refusal("bad_flags", "reviewer: name one. Others can advise, as judges")
-    return AgentSpec.from_label(label).model_copy(update={"effort": effort}) if label else None
+    return AgentSpec.from_label(label, effort=effort) if label else None
 
 
 def _options(

@@ -46,7 +46,7 @@ def reviewer(
 
     if not (reviewer_agent or reviewer_model or reviewer_reasoning_effort):
         return {}
-    return {"reviewer": AgentSpec.parse(reviewer_agent or "builtin", reviewer_model, reviewer_reasoning_effort)}
+    return {"reviewer": AgentSpec.from_label(reviewer_agent or "builtin", reviewer_model, reviewer_reasoning_effort)}
 
 
 def majority(

@@ -88,7 +88,7 @@ def command(
     if passing and failing:
         raise Refusal("bad_flags", "give --passing or --failing, not both")
     judges_alone = "judges" in fields and not (agent or model)
-    reviewer = None if judges_alone else AgentSpec.parse(agent or "builtin", model, reasoning_effort)
+    reviewer = None if judges_alone else AgentSpec.from_label(agent or "builtin", model, reasoning_effort)
     options = flags.make_options(fields, reviewer=reviewer)
     output = ReportFlags(as_json, fail_under, junit, markdown)
     if prompt is not None or base or image:

@@ -49,13 +49,15 @@ class AgentSpec(BaseModel):
         return cls(name=name, model=model, effort=effort, script=files.read_text(source))
 
     @classmethod
-    def from_label(cls, text: str) -> Self:
+    def from_label(cls, text: str, model: str | None = None, effort: str | None = None) -> Self:
         """`AGENT` or `AGENT=MODEL`. A path that has an equals sign of its own is taken whole."""
         kind, _, path = text.partition(":")
         if "=" not in text or (kind in OWN and Path(path).expanduser().exists()):
-            return cls.parse(text)
-        name, _, model = text.rpartition("=") if kind in OWN else text.partition("=")
-        return cls.parse(name, model or None)
+            return cls.parse(text, model, effort)
+        name, _, own = text.rpartition("=") if kind in OWN else text.partition("=")
+        if own and model and own != model:
+            raise Refusal("bad_agent", f"{text} names its model, and {model} is given too. Leave one out.")
+        return cls.parse(name, own or model, effort)
 
     @property
     def kind(self) -> str:
