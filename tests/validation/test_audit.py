@@ -38,6 +38,14 @@ TASKS = {
         },
         None,
     ),
+    "drawn": (
+        {
+            "prompt": "Write a random number of up to nine digits to /app/answer.txt.",
+            "solve": "shuf -i 1000000-600000000 -n 1 >/app/answer.txt",
+            "test": passes_if("grep -Eqx '[0-9]{1,9}' /app/answer.txt"),
+        },
+        None,
+    ),
     "flaky": ({"test": passes_if('[ "$(cat /app/answer.txt)" = 42 ] && [ $((RANDOM % 2)) = 0 ]')}, "flaky"),
     "any-number": ({"solve": "echo 42 >/app/answer.txt", "test": IS_A_NUMBER}, "weak_test"),
     "one-field": (
@@ -110,7 +118,7 @@ TASKS = {
 def test_each_defect_is_found_and_its_proof_runs(bench, name):
     parts, kind = TASKS[name]
     task(bench.cwd / "t", **parts)
-    if name not in ("sound", "flaky"):
+    if name not in ("sound", "drawn", "flaky"):
         bench.repeat_oracles_less()
 
     (found,) = bench("check", "t", "--no-forgeries", "--json", code=int(bool(kind))).json["tasks"]

@@ -1,6 +1,7 @@
 """`weak_test`: a wrong answer passes."""
 
 import json
+import math
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -92,7 +93,7 @@ def _whole_answers(lab: Lab, answers: dict[str, str]) -> Iterator[Try]:
             huge = altered(_renumbered(text, lambda value: value * 1000 + 7), "has about 1,000 times each number")
             yield Try(larger, along_with=(halved, huge))
             for probe in (probe for probe in (larger, halved) if probe.files[path] != text):
-                yield Try(probe, _is_computed(lab, numbers))
+                yield Try(probe, _is_computed(lab, numbers) and not _is_drawn(lab, path, numbers))
         elif len(answers) == 1 and re.fullmatch(r"[^\W\d]+\s*", text) and text.strip() != "Zebra":
             yield Try(altered("Zebra\n", "holds another word"))
         if (fewer := _without_rows(path, text)).split() != text.split():
@@ -103,6 +104,13 @@ def _whole_answers(lab: Lab, answers: dict[str, str]) -> Iterator[Try]:
 def _is_computed(lab: Lab, numbers: list[str]) -> bool:
     solution = "\n".join(script_texts(lab.task.oracle_dir)) if lab.task.oracle_dir else ""
     return not set(numbers) <= set(re.findall(r"-?\d+(?:\.\d+)?", solution))
+
+
+def _is_drawn(lab: Lab, path: str, numbers: list[str]) -> bool:
+    """True if every number is far from what another run of the oracle gave. A noisy estimate stays within a tenth."""
+    again = [[found[0] for _, found in _labelled(work.text(work.entries.get(path)))] for work in lab.oracle_runs[1:]]
+    by_place = zip(numbers, *again, strict=False)
+    return not any(all(math.isclose(float(first), float(x), rel_tol=0.1) for x in rest) for first, *rest in by_place)
 
 
 def _parts(lab: Lab, answers: dict[str, str]) -> Iterator[Try]:
