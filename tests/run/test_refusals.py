@@ -14,6 +14,7 @@ KEY = {"ANTHROPIC_API_KEY": "k"}
         ([], {}, "--reviewer-model provider/name, or --no-review"),
         (["--reviewer-model", MODEL], {}, "ANTHROPIC_API_KEY"),
         (["--reviewer-model", "acme/m"], {"ACME_BASE_URL": "http://127.0.0.1:1"}, "--allow-model acme/m"),
+        (["--reviewer-model", "opnai/gpt-4.1"], {}, "Is it openai?"),
         (["--no-review", "-a", "builtin"], KEY, "give -m"),
         (["--no-review", "-m", MODEL], KEY, "uses no model"),
         (["--no-review", "-a", "orcale"], {}, "no such agent"),

@@ -121,10 +121,9 @@ async def _attempt(
         with anyio.move_on_after(TIMEOUT_SEC):
             return await check(endpoint)
     except BenchError as error:
-        if not (isinstance(error, ProviderFault) and error.kind in ("account", "broken", "request")):
+        if not (isinstance(error, ProviderFault) and error.kind in ("broken", "request")):
             return "failed", error.message
-        key, address, api = (variable(endpoint.route.provider, name) for name in ("API_KEY", "BASE_URL", "API"))
-        advice = {"account": f"the model's name, {key} and its credit", "broken": address, "request": api}
-        return "failed", f"{error.message}. Check {advice[error.kind]}"
+        advice = f". Check {variable(endpoint.route.provider, 'BASE_URL' if error.kind == 'broken' else 'API')}"
+        return "failed", error.message.removesuffix(advice) + advice
     fault = endpoint.waits.after_timeout(TIMEOUT_SEC)
     return "failed", fault.message if fault else f"no answer in {TIMEOUT_SEC} s"

@@ -41,15 +41,15 @@ def command(
 def _show(found: "Diagnosis") -> None:
     from benchreview.cli.terminal import say, say_next, spending, table
 
+    for tried in found.models:
+        say(f"{tried.model} {tried.outcome}. Spent: {spending(tried.usage)}.", "bold")
     if found.ready:
         say("Trials can run here.", "green")
     else:
         say("Trials cannot run here.", "red")
-    for tried in found.models:
-        say(f"{tried.model} {tried.outcome}. Spent: {spending(tried.usage)}.", "bold")
     if not found.models and not any(item.state == "ok" for item in found.providers):
         say("No provider is configured. The oracle and scripts need none.")
-    if found.ready:
+    if found.ready and all(tried.works for tried in found.models):
         say_next("bench init my-task")
     parts = {"Machine": found.machine, "Provider": found.providers} | {each.model: each.checks for each in found.models}
     failed_first = sorted(parts.items(), key=lambda part: all(item.state != "failed" for item in part[1]))

@@ -16,7 +16,7 @@ from benchreview.gateway import ollama
 from benchreview.gateway.apis import Json, ModelApi
 from benchreview.gateway.budget import Ledger
 from benchreview.gateway.failures import ATTEMPTS, ProviderFault, kind_of, retry_after
-from benchreview.gateway.models import Route
+from benchreview.gateway.models import Route, variable
 from benchreview.gateway.replies import BadReply, Event, ReplyReader, events
 from benchreview.gateway.waits import Wait
 from benchreview.store.usage import Usage
@@ -222,4 +222,10 @@ class Exchange:
             text, kind = f"{what}: {type(error).__name__} {error}", "broken"
         status, headers = (response.status_code, response.headers) if response else (0, {})
         message = f"{self.route.id} {' '.join(self.route.redacted(text).split())[:600]}"
-        return ProviderFault(message, kind or kind_of(status, text), status, retry_after(headers, text))
+        kind = kind or kind_of(status, text)
+        key, address = (variable(self.route.provider, name) for name in ("API_KEY", "BASE_URL"))
+        if not response:
+            message += f". Check {address}"
+        elif kind == "account":
+            message += f". Check the model's name, {key} and {address if status == 404 else 'its credit'}"
+        return ProviderFault(message, kind, status, retry_after(headers, text))

@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Literal
 from urllib.parse import urlsplit
@@ -146,6 +147,9 @@ def route(model: str, *, sealed: bool, allow: Iterable[str] = ()) -> Route:
     key_variable = variable(provider, "API_KEY")
     key = os.environ.get(key_variable, "").strip()
     found = Route(model, provider, name, _addresses(provider), key, _headers(provider))
+    if not found.addresses and (meant := get_close_matches(provider, PROVIDERS, 1, 0.8)) and meant != [provider]:
+        advice = f"Is it {meant[0]}? If not, set {variable(provider, 'BASE_URL')} to its address"
+        raise Refusal("no_address", f"{model}: {provider} is not a known provider. {advice}")
     if sealed:
         _check_allowlist(found, [*allow, os.environ.get("BENCHFLOW_RESTRICTED_WEB_MODELS", "")])
     if not found.addresses:
