@@ -32,6 +32,7 @@ def command(
     ] = False,
     jobs_dir: flags.JobsDir = Path("jobs"),
     job: flags.JobName = None,
+    no_review: flags.NoReview = False,
     as_json: flags.Json = False,
 ) -> None:
     """Grade work that was done elsewhere, as a new job."""
@@ -39,6 +40,8 @@ def command(
     from benchreview.jobs.importing import create_imported_job, plan_import
     from benchreview.validation.status import apply_status
 
-    plan = plan_import(source, task, flags.make_options(fields), whole=whole)
+    if no_review:
+        fields["reviewer"] = None
+    plan = plan_import(source, task, flags.make_options(fields), whole=whole, no_review=no_review)
     apply_status(plan.job)
     execute(plan.job.options, lambda runtime: create_imported_job(plan, runtime, jobs_dir, job), ReportFlags(as_json))

@@ -14,7 +14,7 @@ from benchreview.grade.planning import check_control, plan_test
 from benchreview.grade.review.panel import check_panel
 from benchreview.grade.web import web_settings
 from benchreview.jobs.pages import ImportedPage, find_pages
-from benchreview.jobs.plan import Plan, new_job, plan_trials
+from benchreview.jobs.plan import Plan, needs_reviewer, new_job, plan_trials
 from benchreview.jobs.work_folders import WorkFolder, find_work
 from benchreview.sandbox.environment import Environment, Runtime
 from benchreview.sandbox.tunnel.access import check_access
@@ -40,9 +40,14 @@ class ImportPlan:
     """How a folder's work was done, if that is known."""
 
 
-def plan_import(source: Path, task_path: Path, options: Options, *, whole: bool = False) -> ImportPlan:
+def plan_import(
+    source: Path, task_path: Path, options: Options, *, whole: bool = False, no_review: bool = False
+) -> ImportPlan:
     """Find the pages or folders, and make every check that needs no container."""
     task = load_task(task_path)
+    passes_unreviewed = task.test_dir and task.rubric and task.rubric.weighted and not options.reviewer
+    if passes_unreviewed and not (no_review or web_settings(task)):  # pages are imported first, and judged later
+        raise needs_reviewer()
     if not web_settings(task):
         return plan_work(task, find_work(source, task.name, whole=whole), options)
     if whole:

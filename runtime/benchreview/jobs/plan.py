@@ -91,6 +91,12 @@ def check_task(task: Task, options: Options) -> None:
     check_control(task, options)
 
 
+def needs_reviewer() -> Refusal:
+    advice = "give --reviewer-model provider/name, or --no-review to score by the test alone"
+    advice += ". For a reviewer that is a script, give --reviewer-agent script:PATH"
+    return Refusal("no_model", f"a task has a rubric, and its reviewer needs a model: {advice}")
+
+
 def check_roles(options: Options) -> None:
     """Refuse an agent, reviewer or judge that could not run."""
     agents = {spec: make_agent(spec) for spec in options.agents}
@@ -100,9 +106,7 @@ def check_roles(options: Options) -> None:
         if spec.model and not agent.uses_model:
             raise Refusal("bad_agent", f"the agent {spec.name} uses no model. Leave out -m, or choose -a builtin.")
     if options.reviewer == _UNNAMED:
-        advice = "give --reviewer-model provider/name, or --no-review to score by the test alone"
-        advice += ". For a reviewer that is a script, give --reviewer-agent script:PATH"
-        raise Refusal("no_model", f"a task has a rubric, and its reviewer needs a model: {advice}")
+        raise needs_reviewer()
     check_panel(options, "--reviewer-model")
     for agent in agents.values():
         agent.preflight(options, sealed=not options.open_network)
