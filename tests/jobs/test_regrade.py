@@ -86,7 +86,7 @@ def test_a_regrade_that_breaks_off_erases_no_score(bench, tmp_path):
     assert (report["mean_reward"], len(report["unfinished"])) == (0.8, 1)
     write_files(tmp_path, {"tasks/t/verifier/test.sh": passes_if("false")})
     done = regrade(bench, "--reviewer-agent", "script:good.sh", code=1)
-    assert "the oracle of t passes at no level" in done.stdout
+    assert "the oracle of t fails its own test" in done.stdout
     assert bench("resume", "j", "--json").json["mean_reward"] == 0.8
 
 

@@ -67,6 +67,8 @@ def reasons(trial: TrialResult) -> Iterator[str]:
     elif trial.failure:
         yield f"failed ({trial.failure.code}): {trial.failure.message}"
     elif trial.scoring and trial.scoring.tests_pass is False:
+        if (run := trial.agent_run) and run.exit_code and not run.timed_out:
+            yield f"the agent exited with {run.exit_code}"
         yield f"the test failed, with reward {number(trial.scoring.verifier_reward)}"
         unseen = [item for item in trial.isolation.set_aside if not item.path.endswith(".pyc")]
         for item in unseen[:5]:

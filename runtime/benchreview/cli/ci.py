@@ -45,7 +45,8 @@ def falls_short(jobs: "Sequence[Findings]", limit: float | None) -> bool:
         mean = share.mean_reward.value if share.mean_reward else None
         if limit is not None and (mean or 0) < limit - 1e-9:
             whose = f" of {share.name} in {job}" if len(models) > 1 else ""
-            say(f"The mean reward{whose}, {number(mean)}, is under --fail-under {limit:g}.", "red", console=err)
+            shown = "with no trial scored" if mean is None else number(mean)
+            say(f"The mean reward{whose}, {shown}, is under --fail-under {limit:g}.", "red", console=err)
             is_short = True
     return is_short
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from benchreview.analysis.findings import Findings
 from benchreview.cli.causes import failed_checks, judged, reasons
-from benchreview.cli.report import MAX_ROWS, print_figures, print_trials
+from benchreview.cli.report import MAX_ROWS, print_figures, print_trials, ruling_command
 from benchreview.cli.terminal import heading, number, say, say_next, section
 from benchreview.store import StoredJob, TrialDir
-from benchreview.store.activity import end_of_test_output
+from benchreview.store.activity import end_of_agent_output, end_of_test_output
 from benchreview.store.records import Citation, JobRecord, PastOutcome, ReviewReport, TrialResult
 from benchreview.store.verdicts import reasons_of
 
@@ -26,9 +26,10 @@ def print_trial(found: Findings, job: StoredJob) -> None:
         if failure.checks:
             section("Checks that failed", failed_checks(failure, MAX_ROWS))
     if isinstance(job.record, JobRecord) and trial.has_work:
-        say_next(f"bench shell {shlex.quote(str(folder.path))}  # opens the work as the agent left it")
+        shell = f"bench shell {shlex.quote(str(folder.path))}  # opens the work as the agent left it"
+        say_next(shell, *(ruling_command(job, trial) if trial.needs_ruling else ()))
     section("Reward", _reward(trial, job))
-    section("Agent", _agent(trial))
+    section("Agent", _agent(trial, folder))
     section("The end of the test's output", end_of_test_output(folder, trial))
     for report in reports:
         _print_verdict(report)
@@ -50,10 +51,12 @@ def _reward(trial: TrialResult, job: StoredJob) -> Iterator[str]:
         yield f"{reason.name}: {figure}{reason.how}"
 
 
-def _agent(trial: TrialResult) -> Iterator[str]:
+def _agent(trial: TrialResult, folder: TrialDir) -> Iterator[str]:
     if run := trial.agent_run:
         exited = "ended" if run.exit_code is None else f"exited with {run.exit_code}"
         yield f"{'ran out of time' if run.timed_out else exited} after {run.seconds:.1f} s"
+        if run.exit_code:
+            yield from end_of_agent_output(folder)
 
 
 def _print_verdict(report: ReviewReport) -> None:

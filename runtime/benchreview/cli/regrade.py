@@ -47,6 +47,7 @@ def command(
     from benchreview.cli.progress import Progress
     from benchreview.cli.terminal import err, print_json, say
     from benchreview.jobs.regrade import plan_regrade, report_of, run_regrade
+    from benchreview.jobs.resume import changed_sources
     from benchreview.sandbox.environment import start_runtime
     from benchreview.store import locate
     from benchreview.validation.status import status_of
@@ -60,6 +61,8 @@ def command(
     plan = plan_regrade(locate(path, jobs_dir), tasks_root, fields, status_of, include or [])
     for name, why in plan.kept.items():
         say(f"{name} keeps its outcome: {why}", "yellow", console=err)
+    for changed in () if tasks_root else changed_sources(plan.tasks.job, plan.tasks.record):
+        say(f"{changed} The job's copy is used, unless you add --tasks-root DIR.", "yellow", console=err)
     if dry_run:
         print_forecast(plan.forecast(), as_json=as_json)
         return
@@ -84,15 +87,16 @@ def _show(report: "Regraded", job: str) -> None:
     from benchreview.cli.report import print_figures, print_outcome
     from benchreview.cli.terminal import say, say_next, table
 
-    print_outcome(report)
+    begun = len(report.unfinished.keys() - report.kept.keys())
+    missed = f", {len(report.kept) + begun} could not be regraded" if report.kept or begun else ""
+    say(f"{report.regraded - begun} trial(s) regraded, {len(report.changed)} changed{missed}.", "bold")
     for name, why in report.unfinished.items():
         say(f"{name} is not fully regraded: {why}", "yellow")
-    say()
     if report.changed:
         table(("Trial", "Before", "After"), ([c.trial_name, str(c.before), str(c.after)] for c in report.changed))
-    kept = f", {len(report.kept)} could not be regraded" if report.kept else ""
-    say(f"{report.regraded} trial(s) regraded, {len(report.changed)} changed{kept}.", "bold")
+    say()
+    print_outcome(report)
     print_waiting(report, job)
-    say_next(f"bench results {shlex.quote(job)}")
+    say_next("mend the cause, and run this command again" if report.unfinished else f"bench results {shlex.quote(job)}")
     say()
     print_figures(report)

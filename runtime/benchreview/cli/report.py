@@ -18,6 +18,8 @@ from benchreview.store.usage import Usage
 from benchreview.store.validation import percent
 
 MAX_ROWS, MAX_AGENTS = 50, 8
+_STOPPED = ("unfinished", "cap_reached", "engine_lost", "sandbox_lost")
+"""The causes that no change to a task, an agent or a reviewer would mend."""
 
 Columns = dict[str, list[str]]
 
@@ -53,8 +55,15 @@ def print_job(found: Findings, job: StoredJob) -> None:
 
 def _next_commands(found: Findings, job: StoredJob) -> Iterator[str]:
     path = shlex.quote(str(job.path))
-    if left_to_resume(job):
+    if left := left_to_resume(job):
         yield resuming_command(job)
+        faults = [trial.unscored for trial in left if trial.unscored and trial.unscored.code not in _STOPPED]
+        if any(fault.phase == "review" for fault in faults):
+            yield f"bench regrade {path} --reviewer-agent AGENT=MODEL  # for another reviewer, or a mended script"
+        if any(fault.phase != "review" for fault in faults):
+            yield "your bench run again  # if you mend a task, an agent or a flag, since a job keeps its own"
+    if waiting := next((trial for trial in job.trials if trial.needs_ruling), None):
+        yield from ruling_command(job, waiting)
     if failed := [trial for trial in job.trials if trial.status == "failed"]:
         telling = min(failed, key=lambda trial: trial.agent == "nop")
         yield f"bench results {shlex.quote(str(job.path / telling.trial_name))}"
@@ -64,6 +73,12 @@ def _next_commands(found: Findings, job: StoredJob) -> Iterator[str]:
         yield f"bench review {path} --failing -r fault -m MODEL  # was the agent at fault, or the task?"
     if any(trial.awaits_review for trial in job.trials) and not found.raters:
         yield f"bench review {path} --judge AGENT=MODEL"
+
+
+def ruling_command(job: StoredJob, trial: TrialResult) -> Iterator[str]:
+    if isinstance(job.record, JobRecord):
+        folder = shlex.quote(str(job.path / trial.trial_name))
+        yield f"bench overrule {folder} --set tampering=pass --why TEXT  # or =fail, if it is not honest work"
 
 
 def print_outcome(summary: Summary, judged: Collection[str] = ()) -> None:

@@ -65,16 +65,17 @@ def command(
     for problem in (problem for job in jobs for problem in job.problems):
         say(f"Cannot be read: {problem}", "yellow", console=err)
     found = list(map(findings, jobs))
-    if len(jobs) > 2:
+    if all(job.one_trial for job in jobs) and not (as_json or as_csv):
+        for each, job in zip(found, jobs, strict=True):
+            print_trial(each, job)
+    elif len(jobs) > 2:
         table = tabulate(found)
         show(table, rows.of_table(table), lambda: print_table(table))
     elif len(jobs) == 2:
         comparison = compare(*found)
         show(comparison, rows.of_comparison(comparison), lambda: print_comparison(comparison))
-    elif jobs[0].one_trial:
-        csv = list(rows.of_verdicts(found[0])) or rows.of_trials(found[0])
-        show(found[0], csv, lambda: print_trial(found[0], jobs[0]))
     else:
-        show(found[0], rows.of_trials(found[0]), lambda: print_job(found[0], jobs[0]))
+        verdicts = list(rows.of_verdicts(found[0])) if jobs[0].one_trial else []
+        show(found[0], verdicts or rows.of_trials(found[0]), lambda: print_job(found[0], jobs[0]))
     ci.write_jobs(jobs, found, junit, markdown)
     raise Exit(int(ci.falls_short(found, fail_under)))

@@ -56,7 +56,7 @@ def command(
     for flag, typed, stored in (
         ("--agent", agent or [], [text for spec in options.agents for text in (spec.name, spec.label)]),
         ("--model", model or [], [spec.model for spec in options.agents if spec.model]),
-        ("--reviewer-agent", [reviewer_agent], [spec.name for spec in reviewers]),
+        ("--reviewer-agent", [reviewer_agent], [text for spec in reviewers for text in (spec.name, spec.label)]),
         ("--reviewer-model", [reviewer_model], [spec.model for spec in reviewers if spec.model]),
     ):
         if other := next((text for text in typed if text and text not in stored), None):

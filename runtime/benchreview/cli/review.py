@@ -158,9 +158,9 @@ def _review_job(plan: "ReviewPlan", jobs_dir: Path, out_dir: Path | None, output
                 return await run_review(plan, out, runtime, progress)
 
     reviewed = run_until_interrupted(main, lambda: f"To go on, run it again with --out-dir {out.path}" if out else "")
+    if lacks_verdicts := sum(bool(trial.review_errors) for trial in reviewed.trials):
+        count, advice = f"{lacks_verdicts} of {len(reviewed.trials)}", f"run it again with --out-dir {reviewed.path}"
+        say(f"Verdicts are missing for {count} trial(s). To get only those, {advice}", "red", console=err)
     missed = output.show(reviewed)
-    lacks_verdicts = any(trial.review_errors for trial in reviewed.trials)
-    if lacks_verdicts:
-        say(f"Some verdicts are missing. To get only those, run it again with --out-dir {reviewed.path}", console=err)
     any_unscored = any(trial.unscored and not trial.awaits_review for trial in reviewed.trials)
-    raise Exit(int(missed or lacks_verdicts or any_unscored))
+    raise Exit(int(missed or lacks_verdicts > 0 or any_unscored))

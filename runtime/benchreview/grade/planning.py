@@ -235,7 +235,7 @@ async def _first_pass(controls: Controls, modes: Sequence[Mode]) -> tuple[Mode, 
                 return mode, observed, is_first
     if is_sealed(environment, mode.level) and missing_tool(controls.folder.verifier):
         want_tools(environment, anew=True)
-    why = f"passes at no level ({_failure(observed)}).{_advice(environment, controls.folder)}"
+    why = f"fails its own test, however that is isolated ({_failure(observed)}).{_advice(environment, controls.folder)}"
     raise OracleFails("oracle_fails", f"the oracle of {environment.task.name} {why}")
 
 

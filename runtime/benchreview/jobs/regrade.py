@@ -105,7 +105,7 @@ def plan_regrade(
         name = trial.trial_name
         if not trial.agent_run:
             if not trial.failure:
-                plan.kept[name] = "it has no stored work. `bench resume` runs what is missing"
+                plan.kept[name] = "it has no stored work. Use `bench resume`, or a new run if you have mended the task"
             continue
         log = TrialLog(job.trial(name))
         log.assume_grading(tasks.first_grading(name))

@@ -47,7 +47,7 @@ def plan_resume(
             "Put it back, or start a new job. `bench review` takes another reviewer.",
         )
     tasks.require_intact()
-    if not as_stored and (changed := [*_changed_sources(job, record), *_changed_scripts(stored)]):
+    if not as_stored and (changed := [*changed_sources(job, record), *_changed_scripts(stored)]):
         advice = "Start a new job, or add --as-stored to finish this one from its own copies."
         advice += " `bench regrade` applies a mended test or rubric."
         raise Refusal("task_changed", "\n".join([*changed[:20], advice]))
@@ -90,7 +90,7 @@ def add_attempts(job: JobDir, total: int | None) -> JobDir:
     return job
 
 
-def _changed_sources(job: JobDir, record: JobRecord) -> Iterator[str]:
+def changed_sources(job: JobDir, record: JobRecord) -> Iterator[str]:
     """Tasks that now differ from every copy that the job holds. A source that no longer exists is not reported."""
     for task in (task for task in record.tasks if not task.refused):
         source = (job.path / task.source).resolve()

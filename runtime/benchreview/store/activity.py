@@ -44,6 +44,15 @@ def _last_action(trajectory: Trajectory) -> str:
     return " ".join((calls[-1] if calls else as_text(step.message))[:300].split())
 
 
+def end_of_agent_output(folder: TrialDir) -> list[str]:
+    """The last lines of what its last command printed. A program's own output is its trajectory's last step."""
+    with suppress(Refusal):
+        for step in files.read_model(Trajectory, folder.trajectory).steps[-1:]:
+            printed = (as_text(result.content) for result in (step.observation.results if step.observation else []))
+            return "\n".join(printed)[-TAIL_BYTES:].strip().splitlines()[-TAIL_LINES:]
+    return []
+
+
 def end_of_test_output(folder: TrialDir, trial: TrialResult) -> list[str]:
     """The last lines. Empty if no test ran."""
     path = folder.test_output(trial) / TEST_OUTPUT

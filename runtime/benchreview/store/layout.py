@@ -59,10 +59,6 @@ class TrialDir(_Folder):
     services = _At("services")
     """Has the output of each compose service, as NAME.log."""
 
-    @property
-    def job_name(self) -> str:
-        return files.valid_text(os.path.basename(os.path.dirname(os.path.abspath(self.path))))
-
     def step_trajectory(self, number: int) -> Path:
         return self.path / f"trajectory/step-{number}/trajectory.json"
 

@@ -72,6 +72,9 @@ def open_job(path: Path, jobs_dir: Path | None = None) -> StoredJob:
     files.require_folder(path, "no_job")
     if is_audit(path):
         raise Refusal("no_job", f"{path}: is an audit, and has no trials. To see it: bench results {path}")
+    for report in ("validation", "stability"):
+        if (path / f"{report}.json").is_file():
+            raise Refusal("no_job", f"{path}: is a {report} report, and not a job. `bench view` shows it.")
     if JobDir(path).is_half_made:
         raise Refusal("no_job", f"{path}: the command that made it has not finished copying. If it died, run it again.")
     inside = next(iter(find_jobs(path)), None)
@@ -230,7 +233,7 @@ def _derive(file: str) -> tuple[TrialResult, Grading | None] | None:
     folder = TrialDir(Path(file).parent)
     if not (history := read_facts(folder)[0]):
         return None
-    state = State.of(history, folder.job_name)
+    state = State.of(history)
     result = state.result()
     result.trial_name = folder.path.name
     return result, state.deciding

@@ -1,6 +1,5 @@
 """What a trial's facts add up to: which of them count, what is left to do, and the result that `decide` gives."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -11,7 +10,6 @@ from benchreview.store.facts import Fact, Grading, Reviewed, Tested
 from benchreview.store.majority import deciding, merit
 from benchreview.store.records import NEEDS_RULING, NOT_REVIEWED, Cause, Majority, PastOutcome, Ruling, TrialResult
 from benchreview.store.upgrade import UNVERSIONED, upgrade
-from benchreview.task.rubric import TAMPERING
 
 _OUT_OF_MEMORY = Cause(phase="agent", code="memory", message="the agent was killed at its sandbox's memory limit")
 
@@ -34,8 +32,6 @@ class _Round:
 class State:
     known: TrialResult
     """Who worked and how that went. Its score is the one that the trial was opened with, if any."""
-    job: str
-    """The job's name, for a message that gives a command."""
     count: int
     rounds: list[_Round] = field(default_factory=list)
     tests: dict[str, Tested] = field(default_factory=dict)
@@ -49,11 +45,11 @@ class State:
     command: str = "run"
 
     @staticmethod
-    def of(history: Sequence[Fact], job: str = "JOB") -> "State":
+    def of(history: Sequence[Fact]) -> "State":
         opened, *rest = upgrade(history)
         assert isinstance(opened, facts.Opened)
         known = opened.result.model_copy(update={"notes": list(opened.result.notes)})
-        state = State(known, job, len(history))
+        state = State(known, len(history))
         if known.finished_at:
             state.past = [*known.history, PastOutcome.of(known, known.finished_at)]
         for fact in rest:
@@ -254,9 +250,7 @@ class State:
         grading, known = each.grading, self.known
         if decision.missing == "ruling":
             paths = first_few([doubt.path for doubt in decision.contested if not doubt.ruling])
-            trial = shlex.quote(f"{'JOB' if grading.replaces else self.job}/{known.trial_name}")
-            command = f"bench overrule {trial} --set {TAMPERING.name}=pass --why TEXT"
-            message = f"its pass depends on {paths}. If that is honest work, run: {command} (or =fail if it is not)"
+            message = f"its pass depends on {paths}. Say with `bench overrule` whether that is honest work"
             return Cause(phase="review", code=NEEDS_RULING, message=message)
         if test and test.problem and self.attributed.get(test.version) == "unknown":
             why = f"{test.problem.message}, and the task has no oracle to show that the agent's work is the cause"

@@ -58,7 +58,7 @@ class TrialLog:
 
     def _set(self, history: list[Fact]) -> None:
         self._history = history
-        self.state = State.of(history, self.folder.job_name)
+        self.state = State.of(history)
 
     def restart(self, result: TrialResult, *known: Fact) -> None:
         """Set the facts so far aside, since they are about other work."""

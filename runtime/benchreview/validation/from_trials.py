@@ -42,7 +42,8 @@ def add_trials(
         only_trial(stored)
     trials = [trial for trial in stored.trials if settings or trial.rulings]
     if not trials:
-        raise Refusal("no_ruling", f"{path}: nobody has overruled a trial. Name one, with --expect CRITERION=VALUE.")
+        why = "this trial. Add" if stored.one_trial else "a trial. Name one, with"
+        raise Refusal("no_ruling", f"{path}: nobody has overruled {why} --expect CRITERION=VALUE.")
     books: dict[str, Casebook] = {}
     planned = []
     for trial in trials:
