@@ -61,7 +61,7 @@ def _next_commands(found: Findings, job: StoredJob) -> Iterator[str]:
         if any(fault.phase == "review" for fault in faults):
             yield f"bench regrade {path} --reviewer-agent AGENT=MODEL  # for another reviewer, or a mended script"
         if any(fault.phase != "review" for fault in faults):
-            yield "your bench run again  # if you mend a task, an agent or a flag, since a job keeps its own"
+            yield "start a new job  # if you mend a task, an agent or a flag, since this one keeps its own"
     if waiting := next((trial for trial in job.trials if trial.needs_ruling), None):
         yield from ruling_command(job, waiting)
     if failed := [trial for trial in job.trials if trial.status == "failed"]:
