@@ -13,13 +13,13 @@ from contextlib import suppress
 import pytest
 
 from benchreview.sandbox.docker.engine import OWNER
-from support.cli import REPO, wait_for
+from support.cli import REPO, running, wait_for
 from support.tasks import ANSWER_TEST, RUBRIC, SOLVE, make_task, prints, verdict
 
 pytestmark = pytest.mark.container
 
-# A phase that is named in $STALL marks that it has begun and waits. `resume` is run without it.
-STALL = 'if [ "$STALL" = {0} ]; then touch /tmp/stalled; sleep 500; fi'
+# A phase that is named in $STALL sleeps. `resume` is run without it.
+STALL = 'if [ "$STALL" = {0} ]; then sleep 500; fi'
 
 
 class Job:
@@ -36,7 +36,7 @@ class Job:
         self.process = bench.start("run", "tasks", "--job", "j", *flags, env={"STALL": phase, **(env or {})})
         try:
             wait_for(lambda: list(self.path.glob("quick__*/result.json")), "the quick trial")
-            self.stalled = wait_for(self._stalled, f"the {phase} phase")
+            self.stalled = wait_for(lambda: running(engine, self.containers(), "sleep 500"), f"the {phase} phase")
         except BaseException:
             self.process.kill()
             raise
@@ -51,13 +51,6 @@ class Job:
 
     def volumes(self):
         return self.owned(self.engine.api.volumes(filters={"label": OWNER})["Volumes"] or [])
-
-    def _stalled(self):
-        for container in self.containers():
-            with suppress(Exception):
-                self.engine.api.get_archive(container["Id"], "/tmp/stalled")
-                return container["Id"]
-        return None
 
     def files(self, pattern):
         return {path: path.read_bytes() for path in self.path.glob(pattern) if path.is_file()}

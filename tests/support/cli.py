@@ -5,8 +5,11 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from docker.errors import APIError
 
 from benchreview.common import files
 from support import warm
@@ -99,6 +102,18 @@ class Bench:
 def report_of(trial):
     (path,) = trial["dir"].glob("reviews/*/review_report.json")
     return json.loads(path.read_text())
+
+
+def running(engine, containers, command):
+    """The id of the container that has this process, if any.
+
+    Asking for a marker file would not do: Docker 20.10 may fail to remove a container that ends during a copy.
+    """
+    for container in containers:
+        with suppress(APIError):
+            if any(process[-1] == command for process in engine.api.top(container["Id"])["Processes"] or []):
+                return container["Id"]
+    return None
 
 
 def wait_for(condition, what):

@@ -1,15 +1,13 @@
 """Tasks with several compose services."""
 
 import json
-from contextlib import suppress
 
 import pytest
-from docker.errors import APIError
 
 from benchreview.common.errors import Refusal
 from benchreview.task import load_task
 from benchreview.task.topology import place_on_network
-from support.cli import report_of, wait_for
+from support.cli import report_of, running, wait_for
 from support.model_server import Say
 from support.services import CALL, COUNTER, PLAIN, counter_task, with_services
 from support.tasks import PYTHON, RUBRIC, make_task, passes_if, prints, verdict
@@ -140,7 +138,7 @@ def test_nothing_is_left_when_the_controller_is_killed(bench, engine):
     shares = {"volumes": ["state:/state"]}
     task = with_services(bench.cwd, {"main": shares, "db": PLAIN | shares | {"command": "sleep 999"}})
     networks = engine.networks.list()
-    process = bench.start("run", task, "-a", bench.script("touch /tmp/begun; sleep 999"))
+    process = bench.start("run", task, "-a", bench.script("sleep 500"))
 
     def owned(listed):
         return [each for each in listed or [] if f":{process.pid}:" in json.dumps(each["Labels"])]
@@ -148,13 +146,8 @@ def test_nothing_is_left_when_the_controller_is_killed(bench, engine):
     def roles():
         return sorted(each["Labels"]["benchreview.role"] for each in owned(engine.api.containers(all=True)))
 
-    def has_begun():
-        with suppress(APIError):
-            agents = owned(engine.api.containers(filters={"label": "benchreview.role=agent"}))
-            return agents and engine.api.get_archive(agents[0], "/tmp/begun")
-
     try:
-        wait_for(has_begun, "the agent")
+        wait_for(lambda: running(engine, owned(engine.api.containers()), "sleep 500"), "the agent")
         wait_for(lambda: roles() == ["agent", "network", "network", "service-db"], "the control's containers to go")
         assert owned(engine.api.volumes()["Volumes"])
     finally:
