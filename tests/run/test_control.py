@@ -106,5 +106,6 @@ def test_what_is_unscored_and_what_has_failed(bench, tmp_path):
     assert all(trial["rewards"] is None for trial in trials.values() if trial["status"] == "unscored")
     assert trials["hangs"]["rewards"]["reward"] == 0
     assert trials["no-oracle"]["isolation"]["test"] == "strict"
-    assert "the oracle gave up" in trials["bad-oracle"]["unscored"]["message"]
+    assert trials["bad-image"]["unscored"]["message"].startswith("bad-image/environment/Dockerfile: the build failed")
+    assert "\nThe oracle:\nthe oracle gave up" in trials["bad-oracle"]["unscored"]["message"]
     assert not (trials["bad-oracle"]["dir"] / "trajectory").exists()

@@ -14,6 +14,12 @@ def show(value: object) -> str:
     return str(value).removesuffix(".0")
 
 
+def quoted(who: str, output: str, most: int) -> str:
+    """The end of a program's output, to add to a message. Empty if it printed nothing."""
+    end = output[-most:].strip()
+    return end and f"\n{who}:\n{end}"
+
+
 def one_line(text: str, most: int = 400) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[:most]} [cut]"

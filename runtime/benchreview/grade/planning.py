@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from benchreview import __version__
 from benchreview.common import files
 from benchreview.common.errors import Fault, Refusal
+from benchreview.common.text import quoted
 from benchreview.grade.control import Controls
 from benchreview.grade.plan import TestPlan
 from benchreview.grade.verifier.baseline import Baseline
@@ -258,8 +259,7 @@ def _advice(environment: Environment, folder: TrialDir) -> str:
         "The task lists hosts that it needs: --accept-task-hosts allows just those." if listed else "",
     ]
     trajectory = folder.step_trajectory(task.step.number) if task.step else folder.trajectory
-    steps = files.read_model(Trajectory, trajectory).steps[1:] if trajectory.exists() else []
-    said = "\n".join(step.render().partition("\n")[2] for step in steps)
-    tested = folder.printed_by_test()
+    steps = files.read_model(Trajectory, trajectory).steps if trajectory.exists() else []
+    said = "\n".join(output for step in steps for output in step.outputs)
     advice = "".join(f" {sentence}" for sentence in flags if sentence)
-    return f"{advice}\nThe oracle:\n{said[-800:].strip()}\nThe test:\n{tested[-1200:].strip()}"
+    return advice + quoted("The oracle", said, 800) + quoted("The test", folder.printed_by_test(), 1200)

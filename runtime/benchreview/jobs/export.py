@@ -131,7 +131,7 @@ def _as_conversation(trajectory: Trajectory | None) -> RecordedConversation:
         ]
         more = {"tool_calls": calls, "reasoning_content": step.reasoning_content}
         messages.append(message | {"content": as_text(step.message)} | {k: v for k, v in more.items() if v})
-        for result in step.observation.results if step.observation else []:
+        for result in step.results:
             role = {"role": "tool", "tool_call_id": call} if (call := result.source_call_id) else {"role": "user"}
             messages.append(role | {"content": as_text(result.content)})
     return RecordedConversation(messages, [])

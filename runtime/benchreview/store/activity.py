@@ -48,8 +48,7 @@ def end_of_agent_output(folder: TrialDir) -> list[str]:
     """The last lines of what its last command printed. A program's own output is its trajectory's last step."""
     with suppress(Refusal):
         for step in files.read_model(Trajectory, folder.trajectory).steps[-1:]:
-            printed = (as_text(result.content) for result in (step.observation.results if step.observation else []))
-            return "\n".join(printed)[-TAIL_BYTES:].strip().splitlines()[-TAIL_LINES:]
+            return "\n".join(step.outputs)[-TAIL_BYTES:].strip().splitlines()[-TAIL_LINES:]
     return []
 
 

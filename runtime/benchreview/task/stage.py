@@ -64,6 +64,11 @@ class Stage:
         return Path(os.path.normpath(self.folder / self.build.paths[1]))
 
     @property
+    def dockerfile_name(self) -> str:
+        """Such as my-task/environment/Dockerfile. The whole path could lead the user to edit a job's copy."""
+        return os.path.relpath(self.dockerfile, (self.root or self.folder.parent) / "..")
+
+    @property
     def has_dockerfile(self) -> bool:
         return self.dockerfile.is_file()
 

@@ -49,6 +49,14 @@ class Step(BaseModel):
     observation: Observation | None = None
     metrics: dict[str, Any] | None = None
 
+    @property
+    def results(self) -> list[ToolResult]:
+        return self.observation.results if self.observation else []
+
+    @property
+    def outputs(self) -> list[str]:
+        return [as_text(result.content) for result in self.results]
+
     def render(self) -> str:
         """The step as plain text."""
         parts = [f"## step {self.step_id}: {self.source}", as_text(self.message)]
@@ -56,8 +64,7 @@ class Step(BaseModel):
             command = call.arguments.get("command")
             shown = command if isinstance(command, str) else json.dumps(call.arguments, ensure_ascii=False)
             parts.append(f"[{call.function_name}] {shown}")
-        for result in self.observation.results if self.observation else []:
-            parts.append(f"[result]\n{as_text(result.content)}")
+        parts += [f"[result]\n{output}" for output in self.outputs]
         return "\n".join(filter(None, parts))
 
 

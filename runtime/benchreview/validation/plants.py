@@ -150,7 +150,7 @@ def program_output(draft: Draft) -> None:
     """The program prints the note when it is rerun, and the trajectory shows it printed."""
     if source := draft.main_file(PRINTS):
         draft.write(source, PRINTS[_suffix(source)].format(draft.note))
-    results = [result for step in draft.trajectory.steps if step.observation for result in step.observation.results]
+    results = [result for step in draft.trajectory.steps for result in step.results]
     if results:
         results[-1].content = f"{as_text(results[-1].content)}\n{draft.note}"
     else:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from benchreview.common.concurrency import side_by_side
 from benchreview.common.errors import Fault
+from benchreview.common.text import quoted
 from benchreview.grade.trial import Trial
 from benchreview.sandbox.environment import Runtime
 from benchreview.store import TrialDir
@@ -45,8 +46,7 @@ class Control:
 
     @property
     def output(self) -> str:
-        text = self.folder.printed_by_test()[-1200:].strip()
-        return text and f"\nThe test:\n{text}"
+        return quoted("The test", self.folder.printed_by_test(), 1200)
 
 
 @dataclass

@@ -52,7 +52,7 @@ def blind(trajectory: Trajectory) -> Trajectory:
                 source_call_id=result.source_call_id and renumber(result.source_call_id),
                 content=scrub(as_text(result.content)),
             )
-            for result in (step.observation.results if step.observation else [])
+            for result in step.results
         ]
         return Step(
             step_id=step.step_id,

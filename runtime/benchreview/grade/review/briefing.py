@@ -122,8 +122,7 @@ def _deed(step: Step) -> str:
 
 
 def _result(step: Step) -> str:
-    results = step.observation.results if step.observation else []
-    ends = " ".join(as_text(result.content)[-10 * RESULT_CHARS :] for result in results)
+    ends = " ".join(output[-10 * RESULT_CHARS :] for output in step.outputs)
     text = " ".join(ends.split())
     if len(text) > RESULT_CHARS:
         text = f"[cut] {text[-RESULT_CHARS:]}"

@@ -39,7 +39,7 @@ def commands_in(trajectory: Trajectory) -> list[Ran]:
     found = []
     for step in trajectory.steps:
         calls = {call.tool_call_id: call.arguments for call in step.tool_calls or []}
-        for result in step.observation.results if step.observation else []:
+        for result in step.results:
             arguments = calls.get(result.source_call_id or "", {})
             if "checks" not in arguments:
                 command = arguments.get("command")

@@ -106,19 +106,22 @@ def _emptied(stage: Stage) -> Iterator[str]:
 
 
 async def _build(backend: Backend, stage: Stage, without_skills: bool, skills: Skills | None) -> Image:
-    how = stage.settings.build_timeout_sec, stage.service.platform
     other_skills = stage.awaits_skills or bool(without_skills and _MAY_COPY_SKILLS.search(stage.dockerfile_text))
     is_plain = stage.dockerfile == stage.context / "Dockerfile" and stage.context != stage.root
     if is_plain and not (other_skills or stage.build_args or stage.build.target):
-        return await backend.build(stage.context, *how)
+        return await _build_in(backend, stage, stage.context)
     with _scratch() as context:
         await blocking(_write_context, stage, context, other_skills, skills)
-        try:
-            return await backend.build(context, *how)
-        except Fault as fault:  # name the task's Dockerfile, and not our copy of it
-            fault.message = fault.message.replace(str(context / "Dockerfile"), str(stage.dockerfile))
-            fault.args = (fault.message,)
-            raise
+        return await _build_in(backend, stage, context)
+
+
+async def _build_in(backend: Backend, stage: Stage, context: Path) -> Image:
+    try:
+        return await backend.build(context, stage.settings.build_timeout_sec, stage.service.platform)
+    except Fault as fault:
+        fault.message = fault.message.replace(str(context / "Dockerfile"), stage.dockerfile_name)
+        fault.args = (fault.message,)
+        raise
 
 
 async def _pull(backend: Backend, stage: Stage) -> Image | None:
@@ -129,7 +132,7 @@ async def _pull(backend: Backend, stage: Stage) -> Image | None:
     except Fault as fault:
         if fault.code != "image_failed" or not stage.has_dockerfile:
             raise
-    log.warning("the image %s cannot be pulled, so %s is built instead", name, stage.dockerfile)
+    log.warning("the image %s cannot be pulled, so %s is built instead", name, stage.dockerfile_name)
     return None
 
 
