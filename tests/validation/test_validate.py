@@ -94,7 +94,9 @@ def test_each_faulty_reviewer_is_caught_with_its_fault_named(bench):
         *reviewer(bench, "fails", "false"),
         *reviewer(bench, "broken", "exit 3"),
     ]
-    bench("validate", "task", *reviewers, "--repeats", 1, "--plant", "none", "--job", "v", code=1)
+    shown = bench("validate", "task", *reviewers, "--repeats", 1, "--plant", "none", "--job", "v", code=1).stdout
+    (unscored,) = (line for line in shown.splitlines() if line.startswith("Unscored on"))
+    assert unscored.count("task/") == 2
     report, found = read(bench, "v")
     assert [faults(each) for each in found.values()] == [["always_passes"], ["always_fails"], ["unscored"]]
     assert [report[key] for key in ("trusted", "reviews", "false_passes", "false_fails", "unscored")] == [0, 6, 1, 1, 2]

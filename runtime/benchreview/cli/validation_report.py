@@ -7,7 +7,7 @@ from pathlib import Path
 from benchreview.analysis.validation import expectations
 from benchreview.cli.report import Columns, print_columns
 from benchreview.cli.terminal import err, heading, number, one_line, say, spending, table
-from benchreview.common.text import show
+from benchreview.common.text import first_few, show
 from benchreview.store.records import Bound
 from benchreview.store.validation import FILE, Assessment, CaseRow, ReviewRow, Validation, percent, with_bound
 from benchreview.validation.bounds import cases_needed
@@ -103,15 +103,18 @@ def _print_plants(assessment: Assessment) -> None:
 
 
 def _print_misses(rows: Sequence[ReviewRow]) -> None:
-    """Repeats that say the same are shown once."""
+    """Repeats that say the same are shown once, and so is a cause that left several cases unscored."""
     details: Counter[tuple[str, str]] = Counter()
+    unscored: dict[tuple[str, str], list[str]] = defaultdict(list)
     for row in rows:
         for miss in row.misses:
             what = f"{miss.criterion} should be {' or '.join(map(show, miss.expected))}, and got {show(miss.given)}"
             kind = miss.kind.replace("_", " ").capitalize()
             details[f"{kind} on {_name(row)}: {what}", f'"{miss.explanation}"' if miss.explanation else ""] += 1
-        if row.unscored:
-            details[f"Unscored on {_name(row)} ({row.unscored.phase}, {row.unscored.code})", row.unscored.message] += 1
+        if cause := row.unscored:
+            unscored[f"{cause.phase}, {cause.code}", cause.message].append(_name(row))
+    for (kind, message), names in unscored.items():
+        details[f"Unscored on {first_few(names, 3)} ({kind})", message] = len(names)
     if details:
         say()
     for (title, words), times in list(details.items())[:MAX_DETAILS]:
