@@ -56,10 +56,12 @@ async def despite_disruption(work: Callable[[], Awaitable[T]]) -> T:
 class Once(Generic[T]):
     """Does the work for each key one time. All who ask get the same value, or the same failure.
 
-    If a sandbox is taken away, the work is retried, and that failure is never remembered.
+    If a sandbox is taken away, the work is retried, and that failure is never remembered. With `most`, only the
+    outcomes that were last asked for are kept, and the work for an older key is done again.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most: float = math.inf) -> None:
+        self._most = most
         self._locks: dict[Hashable, anyio.Lock] = {}
         self._outcomes: dict[Hashable, T | Exception] = {}
 
@@ -72,7 +74,9 @@ class Once(Generic[T]):
                     if isinstance(explain(error), Disrupted):
                         raise
                     self._outcomes[key] = error
-        outcome = self._outcomes[key]
+            outcome = self._outcomes[key] = self._outcomes.pop(key)  # which moves it to the end
+            if len(self._outcomes) > self._most:
+                del self._outcomes[next(iter(self._outcomes))]
         if isinstance(outcome, Exception):
             raise outcome.with_traceback(None)
         return outcome

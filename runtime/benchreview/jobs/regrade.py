@@ -229,22 +229,23 @@ def _missing_verdicts(log: TrialLog, task: Task, new: Grading, options: Options,
 
 
 async def run_regrade(plan: RegradePlan, runtime: Runtime, watcher: ProgressListener | None = None) -> None:
-    tasks, job = plan.tasks, plan.tasks.job
+    job = plan.tasks.job
     with working_in(job.path, runtime):
         save_agents(job, plan.options)
         for place, task in {item.grading.task: item.task for item in plan.stale}.items():
             _store_revision(job, task, place or "")
-        trials = []
-        for item in plan.stale:
-            name, new = item.before.trial_name, item.grading
-            log = TrialLog(job.trial(name))
-            if log.state.result().finished_at != item.before.finished_at:
-                raise Refusal("job_changed", f"{job.path}: another command has just changed it. Run this one again.")
-            log.assume_grading(tasks.first_grading(name))
-            if item.is_new:
-                log.assume(new)
-            trials.append(Trial(runtime, tasks.at(new.task or ""), log, command="regrade"))
-        await run_trials(job.path, trials, watcher)
+        await run_trials(job.path, (_prepared(item, plan.tasks, runtime) for item in plan.stale), watcher)
+
+
+def _prepared(item: StaleTrial, tasks: JobTasks, runtime: Runtime) -> Trial:
+    name = item.before.trial_name
+    log = TrialLog(tasks.job.trial(name))
+    if log.state.result().finished_at != item.before.finished_at:
+        raise Refusal("job_changed", f"{tasks.job.path}: another command has just changed it. Run this one again.")
+    log.assume_grading(tasks.first_grading(name))
+    if item.is_new:
+        log.assume(item.grading)
+    return Trial(runtime, tasks.at(item.grading.task or ""), log, command="regrade")
 
 
 def _store_revision(job: JobDir, task: Task, place: str) -> None:

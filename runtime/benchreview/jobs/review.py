@@ -183,20 +183,20 @@ async def run_review(
                 task = replace(item.task or as_prompted(folder), name=item.trial.task_name)
                 yield Place(environment, task, folder, notes + gaps, is_whole=not plan.job.peer)
 
+    def prepared(item: ReviewItem) -> Trial:
+        shown = out.shown_task(item.trial.task_digest)
+        if plan.job.peer and item.task and not shown.exists():
+            files.write(shown / "prompt.md", item.task.prompt + "\n")
+            for tests in item.task.test_dirs:
+                files.copy_folder(tests, shown / tests.relative_to(item.task.path))
+        log = _open_copy(plan.job, item, out.trial(item.trial.trial_name), options)
+        place = partial(place_of, item, log)
+        panel = _grading(item, options, Grading())
+        return Trial(runtime, item.task or stand_in(), log, elsewhere=place, panel=panel, command="review")
+
     with working_in(out.path, runtime):
         _write_record(plan, out)
-        trials = []
-        for item in plan.items:
-            shown = out.shown_task(item.trial.task_digest)
-            if plan.job.peer and item.task and not shown.exists():
-                files.write(shown / "prompt.md", item.task.prompt + "\n")
-                for tests in item.task.test_dirs:
-                    files.copy_folder(tests, shown / tests.relative_to(item.task.path))
-            log = _open_copy(plan.job, item, out.trial(item.trial.trial_name), options)
-            place = partial(place_of, item, log)
-            panel = _grading(item, options, Grading())
-            trials.append(Trial(runtime, item.task or stand_in(), log, elsewhere=place, panel=panel, command="review"))
-        await run_trials(out.path, trials, watcher)
+        await run_trials(out.path, map(prepared, plan.items), watcher)
     return open_job(out.path).only({item.trial.trial_name for item in plan.items})
 
 

@@ -1,6 +1,7 @@
 """The one runner: it grades a folder's trials side by side, for `run`, `resume`, `regrade`, `review` and the rest."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -45,9 +46,9 @@ def working_in(folder: Path, runtime: Runtime) -> Iterator[None]:
         yield
 
 
-async def run_trials(folder: Path, trials: Sequence[Trial], watcher: ProgressListener | None) -> list[TrialResult]:
-    """Call it while `working_in` the folder."""
-    watcher = watcher or ProgressListener()
+async def run_trials(folder: Path, trials: Iterable[Trial], watcher: ProgressListener | None) -> list[TrialResult]:
+    """Call it while `working_in` the folder. Give it an iterator, so that each trial's memory is freed when it ends."""
+    watcher, waiting = watcher or ProgressListener(), deque(trials)
 
     async def run(trial: Trial) -> TrialResult:
         trial.on_phase = partial(watcher.phase, trial.log.folder.path.name)
@@ -55,8 +56,8 @@ async def run_trials(folder: Path, trials: Sequence[Trial], watcher: ProgressLis
         watcher.finish(result)
         return result
 
-    watcher.start(len(trials), folder)
-    return await side_by_side(run, trials)
+    watcher.start(len(waiting), folder)
+    return await side_by_side(lambda _: run(waiting.popleft()), range(len(waiting)))
 
 
 def resumable(job: JobDir, trials: Sequence[TrialResult]) -> list[TrialLog]:
@@ -83,7 +84,7 @@ async def run_job(
         tasks, stored = JobTasks(job), open_job(job.path)
         _rebuild_results(job, stored.trials)
         prepared = (_prepared(log, tasks, stored, runtime, command) for log in resumable(job, stored.trials))
-        results = await run_trials(job.path, list(filter(None, prepared)), watcher)
+        results = await run_trials(job.path, filter(None, prepared), watcher)
     stored = open_job(job.path)
     unsaved = {result.trial_name: result for result in results if not result.finished_at}  # as when the disk is full
     return replace(stored, trials=[unsaved.get(trial.trial_name, trial) for trial in stored.trials])

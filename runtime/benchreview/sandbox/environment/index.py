@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
+from pathlib import Path
 
+from benchreview.common import files
 from benchreview.common.errors import LimitHit
 from benchreview.sandbox.helper import FOLDER, Helper, Listed
 
@@ -90,6 +92,9 @@ class Index:
             self._under[folders] = list(map(Listed.parse, inside))
         return self._under[folders]
 
-    @property
-    def packed(self) -> bytes:
-        return b"\0".join(self.lines)
+    def save(self, path: Path) -> None:
+        files.write(path, b"\0".join(self.lines))
+
+    @staticmethod
+    def load(path: Path) -> "Index":
+        return Index(path.read_bytes().split(b"\0"))

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -36,6 +36,9 @@ from benchreview.task.options import Options
 
 T = TypeVar("T")
 
+IMAGES_IN_MEMORY = 16
+"""An image's list of files takes tens of MB, and a job may have hundreds of images. The others stay on disk."""
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -48,6 +51,8 @@ class Runtime:
     """Held by a trial from its image to its test, and by a rubric's author. The holder may wait for a review."""
     review_slots: anyio.Semaphore
     """Held by a review alone, which never waits for another slot. So the two kinds cannot deadlock."""
+    indexes: Callable[[Path], Index] = field(default_factory=lambda: lru_cache(IMAGES_IN_MEMORY)(Index.load))
+    bases: Once[Snapshot] = field(default_factory=lambda: Once(IMAGES_IN_MEMORY))
     _done: Once[Any] = field(default_factory=Once)
 
     async def once(self, task: Task, what: Hashable, make: Callable[[], Awaitable[T]]) -> T:
@@ -80,11 +85,15 @@ class Environment:
     roots: list[str] = field(default_factory=list)
     """The paths that every snapshot keeps whole."""
     facts: ImageFacts = field(default_factory=ImageFacts)
-    index: Index = field(default_factory=lambda: Index(()))
-    """Every path of the untouched image."""
+    index_file: Path = Path()
     helper: Mount | None = None
     earlier: Sequence[Task] = ()
     """Where `task` is a step, the steps before it."""
+
+    @property
+    def index(self) -> Index:
+        """Every path of the untouched image."""
+        return self.runtime.indexes(self.index_file)
 
     def variables(self, declared: Mapping[str, str]) -> dict[str, str]:
         return expand(declared, self.runtime.options, self.task)
@@ -198,11 +207,10 @@ class Environment:
                 raise Refusal("bad_task", f"{self.task.name}: {why}")
             machine = self.facts.platform.partition(" ")[0]
             self.helper = await self.runtime.shared(machine, lambda: helper.mount(self.runtime.backend, machine))
-            index = folder / f"index-of-{self.helper.key}"  # the helper decides the form of its lines
-            if not index.exists():
+            self.index_file = folder / f"index-of-{self.helper.key}"  # the helper decides the form of its lines
+            if not self.index_file.exists():
                 async with self.untouched() as opened:
-                    files.write(index, (await blocking(Index.of, opened)).packed)
-        self.index = Index(index.read_bytes().split(b"\0"))
+                    (await blocking(Index.of, opened)).save(self.index_file)
         absolute = (posixpath.normpath(posixpath.join(self.workspace, path)) for path in (self.workspace, *kept))
         self.roots = outermost(path for path in absolute if not within(path, RESERVED))
 
@@ -213,7 +221,7 @@ class Environment:
             whole = await self.copy_of(["base", *self.roots], (listed.path for listed in self.index.under(self.roots)))
             return await blocking(whole.as_base)
 
-        return await self.runtime.shared((self.image.id, self.setup, *self.roots), load)
+        return await self.runtime.bases.get((self.image.id, self.setup, *self.roots), load)
 
     async def copy_of(self, name: Sequence[str], paths: Iterable[str]) -> Snapshot:
         """These paths as the image has them. The copy is cached under `name`."""
