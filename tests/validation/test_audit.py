@@ -162,7 +162,8 @@ def test_an_audit_goes_on_skips_what_has_not_changed_and_reports(bench):
     assert bench("results", "audit-all").stdout == first.stdout
 
     write_files(bench.cwd, {"all/a/verifier/test.sh": IS_42, "all/a/environment/Dockerfile": NUMBERS})
-    assert "[1/1] a unproven" in bench("resume", "audit-all").stderr
+    _, *offered = shlex.split(first.stdout.partition("Next: ")[2], comments=True)
+    assert "[1/1] a unproven" in bench(*offered).stderr
     assert bench("results", "audit-all").stdout.startswith("2 task(s): 0 defective, 2 unproven")
 
 

@@ -1,11 +1,12 @@
 """An audit as text, JSON, JUnit XML and Markdown."""
 
 import json
+import shlex
 from pathlib import Path
 
 from benchreview.cli import ci
 from benchreview.cli.ci_reports import JUnitCase, Outcome, Report
-from benchreview.cli.terminal import heading, print_json, say, section, spending, table
+from benchreview.cli.terminal import heading, print_json, say, say_next, section, spending, table
 from benchreview.store.audit import VERDICTS, Audit, AuditedTask, Finding
 from benchreview.store.usage import Usage
 
@@ -73,6 +74,8 @@ def _print(audit: Audit) -> None:
         say(f"Cost: {spending(usage)}")
     elif any(not (task.oracle or task.faults or task.defects) for task in audit.tasks):
         say("To have a model try the tasks that have no oracle, add -m MODEL.")
+    if audit.waiting or not all(task.ok for task in audit.tasks):
+        say_next(f"bench resume {shlex.quote(str(audit.path))}  # audits each task that is unfinished or that you mend")
 
 
 def _print_task(task: AuditedTask, warnings: list[str]) -> None:

@@ -35,7 +35,7 @@ class Finding(BaseModel):
     kind: Kind
     message: str
     proof: str
-    """A command that shows it. Empty for a suspicion that has none."""
+    """A command that shows it."""
     change: str
     """What the author should change."""
     model: str | None = None

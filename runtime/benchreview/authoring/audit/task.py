@@ -158,6 +158,9 @@ class TaskAudit:
         if self.found.offered_oracle and not flags.startswith("-a"):
             flags = f"-a {shlex.quote(f'script:{self.found.offered_oracle}')} {flags}"
         words = ["bench run", shlex.quote(str(self.task.path)), flags, "--no-review", *_flags(self.runtime.options)]
+        if settings := self.runtime.options.sandbox_settings:  # or the proof might run on another cluster
+            files.write_json(cluster := self.out / "cluster.yaml", settings)
+            words += ["--kube-settings", shlex.quote(str(cluster))]
         words += ["--jobs-dir", shlex.quote(str(self.out / "runs"))]  # so that no proof is ranked beside real agents
         return files.valid_text(" ".join(filter(None, words)))
 
