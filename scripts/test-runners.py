@@ -11,19 +11,20 @@ REPO = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPO / "benchmarks"))
 import harbor_peer  # noqa: E402
 
-RUNNERS = [f"harbor=={harbor_peer.VERSION}", "inspect-ai==0.3.299", "verifiers==0.4.0", "transformers==5.27.1"]
+PACKAGES = [f"harbor=={harbor_peer.VERSION}", "inspect-ai", "verifiers", "transformers", "pytest", "hypothesis"]
+PINS = REPO / "tests/runners/constraints.txt"
 TEMPLATES = "trl==1.21.0"  # only its chat templates are used
 
 
 def install() -> Path:
     venv = files.cache_dir("runners") / "venv"
-    wanted = files.digest(RUNNERS, TEMPLATES, str(REPO), (REPO / "pyproject.toml").read_text())
+    wanted = files.digest(PACKAGES, PINS.read_text(), TEMPLATES, str(REPO), (REPO / "pyproject.toml").read_text())
     if not (venv / wanted).exists():
         subprocess.run([harbor_peer.newer_python(), "-m", "venv", venv], check=True)
         subprocess.run([venv / "bin/pip", "install", "-qq", "uv"], check=True)
         (override := venv / "override.txt").write_text("mcp>=2.4,<3\n")  # verifiers pins an older one than ours
         uv = [venv / "bin/uv", "pip", "install", "-q", "--python", venv / "bin/python"]
-        subprocess.run([*uv, "--override", override, *RUNNERS, "pytest", "hypothesis", "-e", REPO], check=True)
+        subprocess.run([*uv, "--override", override, "--constraint", PINS, *PACKAGES, "-e", REPO], check=True)
         subprocess.run([*uv, "--no-deps", TEMPLATES], check=True)
         (venv / wanted).touch()
     return venv
