@@ -5,6 +5,7 @@ import shlex
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from benchreview.authoring.audit import model
@@ -157,16 +158,17 @@ class TaskAudit:
     def _command(self, flags: str) -> str:
         if self.found.offered_oracle and not flags.startswith("-a"):
             flags = f"-a {shlex.quote(f'script:{self.found.offered_oracle}')} {flags}"
-        words = ["bench run", shlex.quote(str(self.task.path)), flags, "--no-review", *_flags(self.runtime.options)]
-        if settings := self.runtime.options.sandbox_settings:  # or the proof might run on another cluster
-            files.write_json(cluster := self.out / "cluster.yaml", settings)
-            words += ["--kube-settings", shlex.quote(str(cluster))]
+        words = ["bench run", shlex.quote(str(self.task.path)), flags, "--no-review", *self._setup_flags]
         words += ["--jobs-dir", shlex.quote(str(self.out / "runs"))]  # so that no proof is ranked beside real agents
         return files.valid_text(" ".join(filter(None, words)))
 
+    @cached_property
+    def _setup_flags(self) -> list[str]:
+        return list(_flags(self.runtime.options, self.out))
 
-def _flags(options: Options) -> Iterator[str]:
-    """Those that a proof needs, to run the task as the audit did."""
+
+def _flags(options: Options, out: Path) -> Iterator[str]:
+    """Those that a proof needs, to run the task as the audit did. A cluster's settings are saved in `out`."""
     if options.skills_dir:
         yield f"--skills-dir {shlex.quote(str(options.skills_dir.copy_path))}"
     for name, given in options.model_dump(include=set(_SETUP.split()), exclude_defaults=True).items():
@@ -176,6 +178,9 @@ def _flags(options: Options) -> Iterator[str]:
             yield from (f"{flag.removesuffix('s')} {shlex.quote(value)}" for value in values)
         else:
             yield flag if given is True else f"{flag} {shlex.quote(given)}"
+    if options.sandbox_settings:
+        files.write_json(cluster := out / "cluster.yaml", options.sandbox_settings)
+        yield f"--kube-settings {shlex.quote(str(cluster))}"
 
 
 def _offer_lists(lab: Lab) -> None:
